@@ -1,0 +1,28 @@
+"""Learn a system's hidden dynamics modes from logs, and plan certified paths that stay in one.
+
+Names load on first use, so importing the package is instant and changes no global setting.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "errors",
+    "Schema": "data",
+    "Transitions": "data",
+    "read_logs": "logs",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'staymode' has no attribute {name!r}")
+    return getattr(import_module(f"staymode.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,148 @@
+"""The data that everything is learned from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode import limits
+from staymode.data.arrays import Floats, as_rows, wrap_angle
+from staymode.errors import InputError
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the columns are called, which states are angles in radians, and the step in seconds.
+
+    `time`, `episode` and `next_state` name the columns that a log was read with, so that a later log can
+    be read the same way.
+    """
+
+    state: tuple[str, ...]
+    control: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+    angles: tuple[str, ...] = ()
+    dt: float | None = None
+    time: str | None = None
+    episode: str | None = None
+    next_state: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.state + self.control + self.context
+
+    @property
+    def is_angle(self) -> tuple[bool, ...]:
+        return tuple(name in self.angles for name in self.state)
+
+    def difference(self, to: Floats, start: Floats) -> Floats:
+        """`to − start` for states, the short way round for angles."""
+        change = to - start
+        return np.where(self.is_angle, wrap_angle(change), change) if self.angles else change
+
+
+class Transitions:
+    """Rows of (state, control, next state), with optional measured context such as a motor current.
+
+    `angles` lists the state columns, by name or index, that wrap at ±π. `dropped` counts, by reason, the
+    rows that a log reader left out.
+    """
+
+    def __init__(
+        self,
+        states: ArrayLike,
+        controls: ArrayLike | None,
+        next_states: ArrayLike,
+        *,
+        context: ArrayLike | None = None,
+        angles: Sequence[str | int] = (),
+        dt: float | None = None,
+        schema: Schema | None = None,
+        dropped: Mapping[str, int] | None = None,
+    ) -> None:
+        self.states = as_rows("states", states)
+        self.next_states = as_rows("next_states", next_states)
+        self.controls = _optional("controls", controls, len(self.states))
+        self.context = _optional("context", context, len(self.states))
+        if self.next_states.shape != self.states.shape or not self.states.shape[1]:
+            raise InputError(
+                f"states and next_states must share one shape with at least one column, but their shapes "
+                f"are {self.states.shape} and {self.next_states.shape}."
+            )
+        widths = [0 if a is None else a.shape[1] for a in (self.states, self.controls, self.context)]
+        limits.require_within("rows", len(self), limits.ROWS)
+        limits.require_within("state, control and context columns", sum(widths), limits.DIMENSIONS)
+        self.schema = schema or _default_schema(widths, angles, dt)
+        named = [len(self.schema.state), len(self.schema.control), len(self.schema.context)]
+        if named != widths:
+            raise InputError(f"The schema names {named} state, control and context columns, not {widths}.")
+        self.dropped = dict(dropped or {})
+
+    @property
+    def inputs(self) -> Floats:
+        """States, controls and context side by side."""
+        return np.hstack([a for a in (self.states, self.controls, self.context) if a is not None])
+
+    @property
+    def increments(self) -> Floats:
+        return self.schema.difference(self.next_states, self.states)
+
+    @classmethod
+    def from_inputs(cls, inputs: Floats, next_states: Floats, schema: Schema) -> "Transitions":
+        """The inverse of `inputs`."""
+        ends = np.cumsum([len(schema.state), len(schema.control)])
+        states, controls, context = np.split(inputs, ends, axis=1)
+        return cls(states, controls, next_states, context=context, schema=schema)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, rows: Any) -> "Transitions":
+        """The rows picked by a slice, a mask or indices."""
+        rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        return self.from_inputs(self.inputs[rows], self.next_states[rows], self.schema)
+
+    def __add__(self, other: "Transitions") -> "Transitions":
+        """Both sets of rows, under this one's names."""
+        other = other.arranged_as(self.schema)
+        inputs = np.vstack([self.inputs, other.inputs])
+        return self.from_inputs(inputs, np.vstack([self.next_states, other.next_states]), self.schema)
+
+    def arranged_as(self, schema: Schema) -> "Transitions":
+        """These rows under `schema`: matched by name where the names agree, else by position."""
+        mine = self.schema
+        if mine == schema:
+            return self
+        if mine.dt and schema.dt and abs(mine.dt / schema.dt - 1) > 0.02:
+            raise InputError(f"These transitions are {mine.dt:g} s long, but {schema.dt:g} s are expected.")
+        groups = [(mine.state, schema.state), (mine.control, schema.control), (mine.context, schema.context)]
+        order: list[int] = []
+        for have, want in groups:
+            if len(have) != len(want):
+                raise InputError(f"The columns should be {schema.inputs}, but they are {mine.inputs}.")
+            within = [have.index(name) for name in want] if set(have) == set(want) else range(len(have))
+            order += [len(order) + index for index in within]
+        return self.from_inputs(self.inputs[:, order], self.next_states[:, order[: len(mine.state)]], schema)
+
+    def __repr__(self) -> str:
+        return f"Transitions({len(self):,} rows, state={self.schema.state}, control={self.schema.control})"
+
+
+def _optional(name: str, values: ArrayLike | None, rows: int) -> Floats | None:
+    if values is None:
+        return None
+    array = as_rows(name, values)
+    if len(array) != rows:
+        raise InputError(f"{name} has {len(array)} rows, but states has {rows}.")
+    return array if array.shape[1] else None
+
+
+def _default_schema(widths: list[int], angles: Sequence[str | int], dt: float | None) -> Schema:
+    state, control, context = (tuple(f"{p}{i}" for i in range(n)) for p, n in zip("xuc", widths))
+    for angle in angles:
+        if angle not in state and angle not in range(len(state)):
+            raise InputError(f"angles must be states, named {state} or by index, but one is {angle!r}.")
+    wrapped = tuple(name for index, name in enumerate(state) if name in angles or index in angles)
+    return Schema(state, control, context, wrapped, dt)
