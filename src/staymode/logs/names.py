@@ -1,0 +1,54 @@
+"""Column names as people type them."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+Names = str | Sequence[str]
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def as_names(names: Names | None) -> tuple[str, ...]:
+    """The names in a list or in a comma-separated string."""
+    if isinstance(names, str):
+        return tuple(name.strip() for name in names.split(",") if name.strip())
+    return () if names is None else tuple(map(str, names))
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip("'").lstrip().startswith(_FORMULA_STARTS)
+
+
+def as_spreadsheet_text(text: str) -> str:
+    return f"'{text}" if _is_formula(text) else text
+
+
+def from_spreadsheet_text(text: str) -> str:
+    return text.removeprefix("'") if _is_formula(text) else text
+
+
+def key(name: str) -> str:
+    """What is left of a name without letter case and stray spaces. `/odom/x` and `odom.x` are alike."""
+    words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
+    return " ".join(words).lstrip("/").replace("/", ".")
+
+
+def is_field(typed: str, name: str) -> bool:
+    """Whether `typed` is the whole or the end of a topic's field, such as `position.x`."""
+    return f".{key(name)}".endswith(f".{key(typed)}")
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    shown = [repr(name[:80]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def suggestion(typed: str, names: Sequence[str]) -> str:
+    """The end of a sentence about a name that isn't among `names`."""
+    by_key = {key(name): name for name in names if name}
+    near = difflib.get_close_matches(key(typed), by_key) or [k for k in by_key if key(typed) in k]
+    if near:
+        return f"the nearest names are {listed(by_key[k] for k in near)}"
+    return f"its columns are {listed(by_key.values())}" if by_key else "it has no named columns"

@@ -1,0 +1,68 @@
+"""Tables written for people, spreadsheets and flight stacks."""
+
+import csv
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode.data import atomic_path
+from staymode.errors import InputError
+from staymode.logs.cells import literal
+from staymode.logs.names import as_spreadsheet_text
+from staymode.logs.table import Table, query
+
+_ROWS_AT_ONCE = 50_000
+
+
+def write_table(path: str | os.PathLike[str] | None, columns: Mapping[str, ArrayLike]) -> None:
+    """Write columns as CSV, or as TSV or Parquet if `path` ends so. None means standard output.
+
+    Floats keep every digit and NaN is an empty cell. Text that a spreadsheet would run as a formula gets
+    a leading apostrophe, which the readers take off again. A failure leaves an existing file whole.
+    """
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    shapes = {array.shape for array in arrays.values()}
+    if len(shapes) != 1 or len(min(shapes)) != 1:
+        raise InputError(f"A table needs flat columns of one length, but the shapes are {sorted(shapes)}.")
+    if path is None:
+        _write_text(sys.stdout, arrays, ",")
+        return
+    suffix = Path(path).suffix.lower()
+    with atomic_path(path) as scratch:
+        if suffix in (".parquet", ".pq"):
+            scratch.touch()
+            _write_parquet(scratch, arrays)
+        else:
+            with scratch.open("w", encoding="utf-8", newline="") as file:
+                _write_text(file, arrays, "\t" if suffix == ".tsv" else ",")
+
+
+def _write_text(file: TextIO, arrays: Mapping[str, Any], delimiter: str) -> None:
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    # A spreadsheet set to another delimiter would split a bare name into cells, one of them a formula.
+    quoting = csv.QUOTE_ALL if any(set(name) & set(",;\t|") for name in arrays) else csv.QUOTE_MINIMAL
+    csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting).writerow(map(_cell, arrays))
+    for start in range(0, len(next(iter(arrays.values()))), _ROWS_AT_ONCE):
+        block = [array[start : start + _ROWS_AT_ONCE].tolist() for array in arrays.values()]
+        writer.writerows(zip(*(map(_cell, column) for column in block)))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return as_spreadsheet_text(value)
+    return None if value != value else value
+
+
+def _write_parquet(path: Path, arrays: Mapping[str, Any]) -> None:
+    quoted = ['"' + name.replace('"', '""') + '"' for name in arrays]
+    columns = ", ".join(
+        f"c{index}{'::VARCHAR' if array.dtype.kind in 'SUO' else ''} AS {name}"
+        for index, (name, array) in enumerate(zip(quoted, arrays.values()))
+    )
+    sql = f"COPY (SELECT {columns} FROM data) TO {literal(path.absolute())} (FORMAT parquet)"
+    query("The table", sql, Table.from_arrays("The table", arrays).data)
