@@ -1,0 +1,1 @@
+"""The sparse Gaussian process core: kernels, posteriors, expectations, derivatives and draws."""

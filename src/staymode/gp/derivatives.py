@@ -1,0 +1,28 @@
+"""The posterior of a sparse GP's gradient (4.25)."""
+
+import jax.numpy as jnp
+
+from staymode.gp.kernels import KERNELS, squared_distances
+from staymode.gp.runtime import Array
+from staymode.gp.sparse import SparseGP
+
+
+def prior_slope_variance(gp: SparseGP) -> Array:
+    """∂²k/∂x∂x′ at x = x′ for unit signal variance, for each input: (I,)."""
+    return -2 * KERNELS[gp.basis.kernel].slope(0.0) / gp.basis.lengthscales**2
+
+
+def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
+    """The mean (N, P, I) and covariance (N, P, I, I) of ∂f/∂x at (N, I) inputs."""
+    basis = gp.basis
+    rows, inputs = x.shape
+    scaled, inducing = x / basis.lengthscales, basis.inducing / basis.lengthscales
+    slope = KERNELS[basis.kernel].slope(squared_distances(inducing, scaled))
+    offsets = (scaled.T[None] - inducing[:, :, None]) / basis.lengthscales[:, None]
+    whitened = jnp.tensordot(basis.whitener, 2 * slope[:, None] * offsets, axes=1)
+    linear = jnp.broadcast_to(jnp.eye(inputs + 1, inputs, -1)[:, :, None], (inputs + 1, inputs, rows))
+    features = jnp.concatenate([whitened, linear])
+    spread = jnp.tensordot(jnp.swapaxes(gp.root, 1, 2), features, axes=1)
+    missed = jnp.diag(prior_slope_variance(gp))[:, :, None] - (whitened[:, :, None] * whitened[:, None]).sum(0)
+    covariance = (spread[:, :, :, None] * spread[:, :, None]).sum(1) + gp.signal_variance[:, None, None, None] * missed
+    return jnp.moveaxis(jnp.tensordot(gp.mean, features, axes=1), -1, 0), jnp.moveaxis(covariance, -1, 0)

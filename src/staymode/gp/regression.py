@@ -1,0 +1,79 @@
+"""Sparse GP regression on weighted rows: the closed-form posterior and Titsias's collapsed bound."""
+
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+
+from staymode.gp.runtime import Array, blocks, pytree
+from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
+
+
+@pytree
+class Statistics:
+    """All that the posterior needs to know of the rows: weighted sums, which add across blocks."""
+
+    gram: Array  # Σ r ψ ψᵀ
+    cross: Array  # Σ r y ψᵀ
+    square: Array  # Σ r y²
+    missed: Array  # Σ r (1 − |L⁻¹ k|²)
+    count: Array  # Σ r
+
+
+@jax.jit
+def statistics(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
+    """The sums for one block, with y measured from the prior mean."""
+    features, missed = basis.features(x)
+    y = y.T - prior_mean[:, basis.size :] @ features[basis.size :]
+    weighted = features * weights
+    return Statistics(weighted @ features.T, y @ weighted.T, y**2 @ weights, missed @ weights, weights.sum())
+
+
+@jax.jit
+def _add(a: Statistics, b: Statistics) -> Statistics:
+    return jax.tree.map(jnp.add, a, b)
+
+
+def accumulate(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
+    """`statistics` for any number of rows, in constant memory."""
+    shared = jax.device_put((basis, prior_mean))
+    return reduce(_add, (statistics(*shared, *block) for block in blocks(x, y, weights)))
+
+
+def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """For a zero-mean Gaussian prior with this root: the posterior's mean and root, and log evidence."""
+    transposed = jnp.swapaxes(prior_root, 1, 2)
+    whitener = inverse_cholesky(
+        jnp.eye(len(sums.gram)) + transposed @ sums.gram @ prior_root / noise[:, None, None]
+    )
+    root = prior_root @ jnp.swapaxes(whitener, 1, 2)
+    projected = jnp.einsum("pfg,pf->pg", root, sums.cross) / noise[:, None]
+    evidence = jnp.log(jnp.diagonal(whitener, axis1=1, axis2=2)).sum(axis=1) - 0.5 * (
+        sums.count * jnp.log(2 * jnp.pi * noise) + sums.square / noise - (projected**2).sum(axis=1)
+    )
+    return jnp.einsum("pfg,pg->pf", root, projected), root, evidence
+
+
+def _diagonal_root(variance: Array) -> Array:
+    return jnp.sqrt(variance + 1e-300)[:, :, None] * jnp.eye(variance.shape[1])
+
+
+def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Array:
+    """log N(y | 0, Q + σ²/r) − tr r (K − Q) / 2σ², summed over outputs."""
+    _, _, evidence = _solve(sums, _diagonal_root(prior_variance), noise)
+    return (evidence - 0.5 * prior_variance[:, 0] * sums.missed / noise).sum()
+
+
+@jax.jit
+def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
+    """The q(w) that attains the collapsed bound."""
+    shift, root, _ = _solve(sums, _diagonal_root(prior_variance), noise)
+    return SparseGP(basis, prior_mean, prior_variance, prior_mean + shift, root)
+
+
+@jax.jit
+def refine(gp: SparseGP, sums: Statistics, noise: Array) -> SparseGP:
+    """The posterior after further rows, with today's posterior as their prior."""
+    cross = sums.cross - (gp.mean - gp.prior_mean) @ sums.gram
+    shift, root, _ = _solve(Statistics(sums.gram, cross, sums.square, sums.missed, sums.count), gp.root, noise)
+    return SparseGP(gp.basis, gp.prior_mean, gp.prior_variance, gp.mean + shift, root)

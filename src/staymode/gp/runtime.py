@@ -1,0 +1,102 @@
+"""How numerical code runs: in float64, on one BLAS thread, in few compiled shapes."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+import scipy.linalg  # noqa: F401  JAX calls SciPy's LAPACK, which must be loaded for its threads to be found.
+from threadpoolctl import ThreadpoolController
+
+# A JAX array inside compiled code, and a NumPy array outside it.
+Array = Any
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BLOCK_SIZES = (128, 1024, 8192)
+
+
+class _OneBlasThread:
+    """BLAS's spinning threads fight XLA's for the same cores, which halves the speed of both."""
+
+    def __init__(self) -> None:
+        self._pools = ThreadpoolController()
+        self._lock = threading.Lock()
+        self._users = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = self._pools.limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+_blas = _OneBlasThread()
+
+
+def numerical(function: Callable[P, T]) -> Callable[P, T]:
+    """Run a public entry point in float64, and put every setting back afterwards."""
+
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.enable_x64(True), _blas.held():
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+@dataclass_transform(frozen_default=True)
+def pytree(cls: type[T]) -> type[T]:
+    """An immutable record that compiled functions can take and return."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+def static(**options: Any) -> Any:
+    """A `pytree` field whose value is compiled in."""
+    return field(metadata={"static": True}, **options)
+
+
+def to_numpy(tree: T) -> T:
+    """Outside `numerical`, a JAX array falls back to float32 on its next use, so results leave as NumPy."""
+    return jax.tree.map(np.array, tree)
+
+
+def bucket(size: int, least: int) -> int:
+    """The first of least, 2 · least, 4 · least … that holds `size`."""
+    return least << max(0, -(-size // least) - 1).bit_length()
+
+
+def pad(array: Array, rows: int) -> Array:
+    """`array` with zero rows added up to `rows`."""
+    if len(array) == rows:
+        return array
+    padded = np.zeros((rows, *array.shape[1:]), dtype=array.dtype)
+    padded[: len(array)] = array
+    return padded
+
+
+def blocks(*arrays: Array) -> Iterator[list[Array]]:
+    """The arrays' rows in zero-padded blocks of one size, so that memory doesn't grow with their length."""
+    rows = len(arrays[0])
+    size = _BLOCK_SIZES[(rows > 256) + (rows > 32_768)]
+    for first in range(0, max(rows, 1), size):
+        yield [pad(array[first : first + size], size) for array in arrays]
+
+
+def map_rows(function: Callable[..., T], shared: Any, *arrays: Array) -> T:
+    """`function(shared, *arrays)` block by block, as NumPy. Each output has one row per input row."""
+    shared = jax.device_put(shared)
+    parts = [function(shared, *block) for block in blocks(*arrays)]
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[: len(arrays[0])], *parts)

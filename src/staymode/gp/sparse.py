@@ -1,0 +1,140 @@
+"""The sparse GP that experts and gates are both made of, in weight space.
+
+    f_p(x) = w_p · ψ(x) + e_p(x),      ψ(x) = [L⁻¹ k(Z, x), 1, x],      L Lᵀ = k(Z, Z)
+
+The first weights are the whitened inducing variables and the rest are the mean function's. e_p is the part
+of the prior that the inducing inputs Z don't capture. Outputs p share Z and the lengthscales, so the features
+are computed once for all of them.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from staymode.gp.kernels import correlation
+from staymode.gp.runtime import Array, pytree, static
+
+JITTER = 1e-8
+
+
+@pytree
+class Basis:
+    """Inducing inputs (M, I) in slots that are `active` or spare, and the whitener L⁻¹."""
+
+    lengthscales: Array
+    inducing: Array
+    active: Array
+    whitener: Array
+    kernel: str = static()
+
+    @classmethod
+    def at(cls, kernel: str, lengthscales: Array, inducing: Array, active: Array) -> "Basis":
+        gram = correlation(kernel, lengthscales, inducing, inducing) * jnp.outer(active, active)
+        whitener = inverse_cholesky(gram + jnp.diag(JITTER + 1.0 - active)) * active
+        return cls(lengthscales, inducing, active, whitener, kernel)
+
+    @property
+    def size(self) -> int:
+        return len(self.inducing)
+
+    def cross(self, x: Array) -> Array:
+        """k(Z, x): (M, N)."""
+        return correlation(self.kernel, self.lengthscales, self.inducing, x)
+
+    def features(self, x: Array) -> tuple[Array, Array]:
+        """ψ(x) as (M + 1 + I, N), and the share of the prior variance that it misses, (N,)."""
+        whitened = self.whitener @ self.cross(x)
+        missed = jnp.maximum(1 - (whitened**2).sum(axis=0), 0)
+        return jnp.concatenate([whitened, jnp.ones((1, len(x))), x.T]), missed
+
+    def evaluate(self, weights: Array, x: Array) -> Array:
+        """w · ψ(x) for (P, F) weights, as (N, P), in time linear in M."""
+        smooth = weights[:, : self.size] @ self.whitener
+        return (smooth @ self.cross(x)).T + weights[:, self.size] + x @ weights[:, self.size + 1 :].T
+
+
+@pytree
+class SparseGP:
+    """The prior N(prior_mean, diag prior_variance) and posterior N(mean, root rootᵀ) of (P, F) weights."""
+
+    basis: Basis
+    prior_mean: Array
+    prior_variance: Array
+    mean: Array
+    root: Array
+
+    @property
+    def signal_variance(self) -> Array:
+        return self.prior_variance[:, 0]
+
+    def predict_parts(self, x: Array) -> tuple[Array, Array, Array]:
+        """The mean, the variance of w · ψ(x) and the variance of e(x): each (N, P)."""
+        features, missed = self.basis.features(x)
+        spread = (jnp.swapaxes(self.root, 1, 2).reshape(-1, len(features)) @ features) ** 2
+        variance = spread.reshape(len(self.mean), len(features), -1).sum(axis=1)
+        return (self.mean @ features).T, variance.T, missed[:, None] * self.signal_variance
+
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """Posterior mean and variance (3.33), each (N, P)."""
+        mean, captured, missed = self.predict_parts(x)
+        return mean, captured + missed
+
+    def covariance(self, x: Array) -> Array:
+        """The joint posterior covariance (6.5) of each output at N inputs: (P, N, N)."""
+        basis = self.basis
+        features, _ = basis.features(x)
+        whitened, spread = features[: basis.size], jnp.swapaxes(self.root, 1, 2) @ features
+        missed = correlation(basis.kernel, basis.lengthscales, x, x) - whitened.T @ whitened
+        return jnp.swapaxes(spread, 1, 2) @ spread + self.signal_variance[:, None, None] * missed
+
+    def draw(self, normals: Array) -> "Draws":
+        """S whole functions w · ψ from the posterior, given (S, P, F) standard normals."""
+        weights = self.mean + jnp.einsum("pfg,spg->spf", self.root, normals)
+        size = self.basis.size
+        return Draws(self.basis, weights[..., :size] @ self.basis.whitener, weights[..., size:])
+
+
+@pytree
+class Draws:
+    """S drawn functions, each to be evaluated at an input of its own."""
+
+    basis: Basis
+    smooth: Array
+    linear: Array
+
+    def __call__(self, x: Array) -> Array:
+        """Draw s at x[s]: (S, P)."""
+        cross = correlation(self.basis.kernel, self.basis.lengthscales, x, self.basis.inducing)
+        linear = self.linear[..., 0] + (self.linear[..., 1:] * x[:, None]).sum(axis=-1)
+        return (self.smooth * cross[:, None]).sum(axis=-1) + linear
+
+
+def inverse_cholesky(matrix: Array) -> Array:
+    """L⁻¹, where L Lᵀ = matrix. Works on stacks."""
+    factor = jnp.linalg.cholesky(matrix)
+    return solve_triangular(factor, jnp.broadcast_to(jnp.eye(matrix.shape[-1]), matrix.shape), lower=True)
+
+
+@partial(jax.jit, static_argnames=("kernel", "slots"))
+def choose_basis(
+    kernel: str, lengthscales: Array, candidates: Array, usable: Array, slots: int, kept: Array, tolerance: Array
+) -> Basis:
+    """Fill `slots` with the candidates that the earlier ones explain least (a pivoted Cholesky).
+
+    The first `kept` candidates are taken in order. Slots stay spare once no `usable` candidate has more
+    than `tolerance` of its prior variance unexplained.
+    """
+
+    def add(carry: tuple[Array, Array], slot: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        factor, missed = carry
+        pick = jnp.where(slot < kept, slot, jnp.argmax(missed))
+        useful = (slot < kept) | (missed[pick] > tolerance)
+        column = correlation(kernel, lengthscales, candidates[pick][None], candidates)[0]
+        column = useful * (column - factor[:, pick] @ factor) / jnp.sqrt(jnp.abs(missed[pick]) + JITTER)
+        return (factor.at[slot].set(column), missed - column**2), (pick, useful)
+
+    start = jnp.zeros((slots, len(candidates))), usable * 1.0
+    _, (picks, active) = jax.lax.scan(add, start, jnp.arange(slots))
+    return Basis.at(kernel, lengthscales, candidates[picks], active * 1.0)
