@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats
+from staymode.errors import InputError
 
 Stamps = NDArray[np.int64]
 """Times in whole nanoseconds, which a float can't hold for today's dates."""
 
 NO_STAMP = np.iinfo(np.int64).min
 SECOND = 10**9
-UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+UNITS = {"days": 86_400 * SECOND, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _UNIT_WORDS = {
+    "s": r"s|secs?|seconds",
     "ms": r"ms|msecs?|millis|milliseconds",
     "us": r"[uµμ]s|usecs?|micros|microseconds",
     "ns": r"ns|nsecs?|nanos|nanoseconds",
@@ -72,7 +74,7 @@ def decimal_mark(sample: Iterable[str]) -> str | None:
 
 def plain_number(cell: str, mark: str | None, *, commas_are_decimal: bool) -> str:
     """The text of a number with a decimal point, an ASCII sign and no thousands separators."""
-    text = f"translate({cell}::VARCHAR, '−', '-')"
+    text = f"translate({cell}::VARCHAR, '−０１２３４５６７８９', '-0123456789')"
     spaced = r"(\d)[ ''’\x{a0}\x{202f}](\d{3})"
     for _ in range(2):  # Neighbouring groups share a digit, so one pass takes every other separator.
         text = rf"regexp_replace({text}, '{spaced}', '\1\2', 'g')"
@@ -124,4 +126,7 @@ def time_unit(name: str, values: Floats) -> str:
     for unit, spellings in _UNIT_WORDS.items():
         if re.search(rf"(^|[\W_])({spellings})\W*$", words):
             return unit
+    # Spreadsheets count dates in days from 1900, but these could also be the seconds since midnight.
+    if 36_000 < size < 60_000 and len(values) > 1 and np.median(np.abs(np.diff(values))) < 2e-4:
+        raise InputError(f"Column {name!r} may be a spreadsheet's dates; give time_unit as 'days' or 's'.")
     return "s"

@@ -39,8 +39,8 @@ def read_logs(
     Otherwise each row leads to the next, and rows with times are resampled to steps of `dt` seconds (by
     default the log's own period). No transition spans two files, two episodes, a missing value or a gap.
 
-    `time_unit` is "s", "ms", "us" or "ns", for times whose size and name don't show it. `max_gap` is the
-    longest interval to bridge, in seconds. The result's `dropped` counts what was left out, by reason.
+    `time_unit` is "days", "s", "ms", "us" or "ns", where a time's size and name don't show it. `max_gap` is
+    the longest interval to bridge, in seconds. The result's `dropped` counts what was left out and why.
     """
     states = as_names(state)
     marked = set(map(key, as_names(angles)))

@@ -62,7 +62,7 @@ def read_values(table: Table, columns: Sequence[int]) -> tuple[Floats, NDArray[n
     for column, values, is_text in zip(columns, numbers.values.T, numbers.is_text.T):
         if np.isnan(values).all() or is_text.sum() > 2 + 0.05 * len(values):
             table.refuse(column, int(is_text.argmax()))
-    return numbers.values, numbers.is_text.any(axis=1)
+    return numbers.values, np.asarray(numbers.is_text.any(axis=1))
 
 
 def count_unusable(values: Floats, has_text: NDArray[np.bool_], dropped: Dropped) -> None:
@@ -75,7 +75,7 @@ def read_signals(log: Log, schema: Schema, time_unit: str | None, dropped: Dropp
     if schema.episode:
         log.find_together([*schema.inputs, schema.episode])
     columns = {name: log.find(name) for name in schema.inputs}
-    signals = {}
+    signals: dict[str, Signal] = {}
     for table in dict.fromkeys(column.table for column in columns.values()):
         own = {name: column.position for name, column in columns.items() if column.table is table}
         signals |= {signal.name: signal for signal in _read_table(table, own, schema, time_unit, dropped)}

@@ -68,10 +68,10 @@ class Table:
         data = {f"c{index}": _scannable(values) for index, values in enumerate(columns.values())}
         return cls(label, tuple(columns), data=data, clock=clock)
 
-    def _select(self, expressions: Sequence[str], rows: str = "") -> list[Any]:
+    def _select(self, expressions: Sequence[str], rows: str = "", tail: str = "") -> list[Any]:
         aliases = ", ".join(f"c{index}" for index in range(len(self.names)))
         outputs = ", ".join(f"{expression} AS r{index}" for index, expression in enumerate(expressions))
-        sql = f"SELECT {outputs} FROM (FROM ({self.sql}) {rows}) AS source({aliases})"
+        sql = f"SELECT {outputs} FROM (FROM ({self.sql}) {rows}) AS source({aliases}) {tail}"
         return list(query(self.label, sql, self.data).values())
 
     @cached_property
@@ -114,12 +114,15 @@ class Table:
         return f"coalesce({direct}, {written}, {missing}, try_cast({cell} AS BOOLEAN)::DOUBLE)"
 
     def labels(self, column: int) -> Floats:
-        """A number for each distinct label, in their order if they are numbers. NaN where there is none."""
-        cell = f"c{column}"
-        number = f"try_cast({cell} AS DOUBLE)"
-        label = f"if(abs({number}) < 1e15, {number}, hash(lower({cells.trimmed(cell)}))::DOUBLE)"
-        missing = f"{cells.is_missing(cell)} OR isnan({number})"
-        return self._select([f"if({missing}, 'NaN'::DOUBLE, {label})"], f"LIMIT {self.rows}")[0]
+        """Each row's label as its rank among the distinct ones, so `run2` precedes `run10`. NaN if none."""
+        text = f"lower({cells.trimmed(f'c{column}')})"
+        missing = f"{cells.is_missing(f'c{column}')} OR {text} = 'nan'"
+        (hashes,) = self._select([f"if({missing}, NULL, hash({text}))"], f"LIMIT {self.rows}")
+        order = f"GROUP BY {text} ORDER BY try_cast({text} AS DOUBLE), length({text}), {text}"
+        (ranked,) = self._select([f"hash({text})"], tail=order)
+        ranks = np.argsort(ranked)
+        found = ranks[np.searchsorted(ranked, np.ma.filled(hashes, 0), sorter=ranks)]
+        return np.where(np.ma.getmaskarray(hashes), np.nan, found)
 
     def stamps(self, column: int, unit: str | None = None) -> Stamps:
         """Numbers or dates as nanoseconds, with NO_STAMP where a cell is neither."""
@@ -145,7 +148,7 @@ class Table:
         whole, fraction = self._select(cells.whole_and_fraction(self._plain(column)), f"LIMIT {self.rows}")
         known = ~np.ma.getmaskarray(whole)
         whole, fraction = np.ma.filled(whole, 0), np.ma.filled(fraction, 0.0)
-        sizes = np.abs(whole.astype(float))
+        sizes = np.abs(whole + fraction)
         scale = cells.UNITS[unit or cells.time_unit(self.names[column], sizes[known])]
         if sizes.max() * scale > 9e18:
             self.refuse(column, int(sizes.argmax()), "a time (is its unit right? See time_unit)")

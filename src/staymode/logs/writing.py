@@ -45,7 +45,7 @@ def write_table(path: str | os.PathLike[str] | None, columns: Mapping[str, Array
 def _write_text(file: TextIO, arrays: Mapping[str, Any], delimiter: str) -> None:
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     # A spreadsheet set to another delimiter would split a bare name into cells, one of them a formula.
-    quoting = csv.QUOTE_ALL if any(set(name) & set(",;\t|") for name in arrays) else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_ALL if any(set(name) & set(",;\t|") for name in arrays) else csv.QUOTE_MINIMAL
     csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting).writerow(map(_cell, arrays))
     for start in range(0, len(next(iter(arrays.values()))), _ROWS_AT_ONCE):
         block = [array[start : start + _ROWS_AT_ONCE].tolist() for array in arrays.values()]

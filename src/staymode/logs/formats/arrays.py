@@ -31,9 +31,14 @@ def from_mapping(label: str, arrays: Mapping[Any, Any]) -> list[Table]:
     """One table for each length of array. The columns of a matrix `q` are called `q[0]`, `q[1]`, …"""
     by_length: dict[int, dict[str, Any]] = defaultdict(dict)
     for name, values in arrays.items():
-        array = np.asarray(values)
+        try:
+            array = np.asarray(values)
+        except ValueError:
+            raise InputError(f"{name!r} in {label} isn't a regular array.") from None
         if array.dtype.names and array.ndim == 1:
-            by_length[len(array)] |= {field: array[field] for field in array.dtype.names}
+            by_length[len(array)] |= {
+                field: array[field] for field in array.dtype.names if array[field].ndim == 1
+            }
         elif array.ndim == 1:
             by_length[len(array)][str(name)] = array
         elif array.ndim == 2 and 0 < array.shape[1] <= limits.DIMENSIONS:

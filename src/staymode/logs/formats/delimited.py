@@ -14,27 +14,39 @@ from staymode.logs.names import from_spreadsheet_text, key
 from staymode.logs.table import SAMPLE_ROWS, Table, query
 
 _WHOLE_LINE = "\x1f"
+_TITLE_ROWS = 100
 
 
 def read(path: Path, wanted: Sequence[str]) -> list[Table]:
     lines = [row[0] for row in _head(path, _cells(path, _WHOLE_LINE, 1)) if row[0]]
     if not lines:
         raise InputError(f"{path} is empty.")
-    delimiter = _delimiter(lines)
+    delimiter = _delimiter(lines, wanted)
     width = 1 + max(len(line.split() if delimiter == " " else line.split(delimiter)) for line in lines)
     sql = _cells(path, delimiter, width)
     rows = _head(path, sql)
     at = _header_row(path, rows, wanted)
     names = _names(rows[at], rows[at + 1 :])
-    # A row with more cells than the header has shifted columns, so none of them is trusted.
-    overflows = f"{trimmed(f'c{len(names)}')} != ''"
-    shifted = "'a row with more cells than the header'"
-    columns = ", ".join(f"if({overflows}, {shifted}, c{index})" for index in range(len(names)))
+    fault = _fault(path, delimiter, len(names))
+    columns = ", ".join(f"coalesce({fault}, c{index})" for index in range(len(names)))
     filled = " OR ".join(f"{trimmed(f'c{index}')} != ''" for index in range(len(names)))
     remark = "coalesce(starts_with(c0, '#') AND NOT regexp_matches(c0, '^#[A-Z/0]+[!?]?$'), false)"
     start = at + 1 + _is_units(rows[at + 1 : at + 2])
     sql = f"SELECT {columns} FROM ({sql} OFFSET {start}) WHERE ({filled}) AND NOT {remark}"
     return [Table(str(path), names, sql, commas_are_decimal=delimiter == ";")]
+
+
+def _fault(path: Path, delimiter: str, width: int) -> str:
+    """SQL for the words that replace the cells of a row which can't be trusted; NULL for a sound row."""
+    cases = f"WHEN {trimmed(f'c{width}')} != '' THEN 'a row with more cells than the header'"
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        unfinished = re.split(r"[\r\n]", file.read().decode(errors="replace"))[-1].split(delimiter)
+    # A logger that loses power stops in the middle of a row, perhaps in the middle of a number.
+    if unfinished[0] and len(unfinished) < width and all(cell.isprintable() for cell in unfinished):
+        same = [f"coalesce(c{index}, '') = {literal(cell)}" for index, cell in enumerate(unfinished)]
+        cases += f" WHEN c{width - 1} IS NULL AND {' AND '.join(same)} THEN 'a row that was cut short'"
+    return f"CASE {cases} END"
 
 
 def _cells(path: Path, delimiter: str, width: int) -> str:
@@ -57,13 +69,17 @@ def _head(path: Path, sql: str) -> list[list[str]]:
     return [[(cell or "").strip() for cell in row] for row in zip(*(column.tolist() for column in columns))]
 
 
-def _delimiter(lines: list[str]) -> str:
-    """The first candidate that most lines hold. A comma comes late, as it may be a decimal one."""
+def _delimiter(lines: list[str], wanted: Sequence[str]) -> str:
+    """The one that sets the wanted names apart, else that most lines hold. A comma may be a decimal one."""
+    keys = set(map(key, wanted))
     bare = [re.sub(r'"[^"]*"', '""', line) for line in lines if not line.startswith("#")]
-    for delimiter in "\t;|, ":
-        if 2 * sum(delimiter in line for line in bare) > len(bare):
-            return delimiter
-    return "\t" if any("\t" in line for line in bare) else ","
+
+    def score(delimiter: str) -> tuple[int, bool, bool]:
+        rows = ([_name(cell.strip('" ')) for cell in line.split(delimiter)] for line in lines[:_TITLE_ROWS])
+        usual = 2 * sum(delimiter in line for line in bare) > len(bare)
+        return max(len(keys & set(map(key, row))) for row in rows), usual, not usual and delimiter == ","
+
+    return max("\t;|, ", key=score)
 
 
 def _is_word(cell: str) -> bool:
