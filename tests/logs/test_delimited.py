@@ -42,6 +42,7 @@ VARIANTS = {
     "thousands points": text(rows=grouped("_"), delimiter=";", mark=",").replace("_", "."),
     "thousands spaces": text(rows=grouped("\u202f"), delimiter=";", mark=","),
     "typeset minus": text().replace("-", "−"),
+    "full-width digits": text().translate({ord(c): ord(c) + 0xFEE0 for c in "-.0123456789"}),
     "byte-order mark": "\ufeff" + text(),
     "CRLF": text().replace("\n", "\r\n"),
     "title": "Flight 7, hall B\nrate,4\n\n" + text(),

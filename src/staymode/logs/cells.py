@@ -74,7 +74,7 @@ def decimal_mark(sample: Iterable[str]) -> str | None:
 
 def plain_number(cell: str, mark: str | None, *, commas_are_decimal: bool) -> str:
     """The text of a number with a decimal point, an ASCII sign and no thousands separators."""
-    text = f"translate({cell}::VARCHAR, '−０１２３４５６７８９', '-0123456789')"
+    text = f"translate({cell}::VARCHAR, '−－．０１２３４５６７８９', '--.0123456789')"
     spaced = r"(\d)[ ''’\x{a0}\x{202f}](\d{3})"
     for _ in range(2):  # Neighbouring groups share a digit, so one pass takes every other separator.
         text = rf"regexp_replace({text}, '{spaced}', '\1\2', 'g')"
