@@ -13,6 +13,11 @@ _HOMES = {
     "Schema": "data",
     "Transitions": "data",
     "read_logs": "logs",
+    "ExpertPrior": "model",
+    "GatePrior": "model",
+    "Model": "model",
+    "Prediction": "model",
+    "fit": "model",
 }
 
 __all__ = list(_HOMES)

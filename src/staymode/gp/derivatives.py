@@ -23,6 +23,10 @@ def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
     linear = jnp.broadcast_to(jnp.eye(inputs + 1, inputs, -1)[:, :, None], (inputs + 1, inputs, rows))
     features = jnp.concatenate([whitened, linear])
     spread = jnp.tensordot(jnp.swapaxes(gp.root, 1, 2), features, axes=1)
-    missed = jnp.diag(prior_slope_variance(gp))[:, :, None] - (whitened[:, :, None] * whitened[:, None]).sum(0)
-    covariance = (spread[:, :, :, None] * spread[:, :, None]).sum(1) + gp.signal_variance[:, None, None, None] * missed
+    missed = jnp.diag(prior_slope_variance(gp))[:, :, None] - (whitened[:, :, None] * whitened[:, None]).sum(
+        0
+    )
+    covariance = (spread[:, :, :, None] * spread[:, :, None]).sum(1) + gp.signal_variance[
+        :, None, None, None
+    ] * missed
     return jnp.moveaxis(jnp.tensordot(gp.mean, features, axes=1), -1, 0), jnp.moveaxis(covariance, -1, 0)

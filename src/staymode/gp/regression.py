@@ -65,7 +65,9 @@ def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Ar
 
 
 @jax.jit
-def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
+def posterior(
+    basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array
+) -> SparseGP:
     """The q(w) that attains the collapsed bound."""
     shift, root, _ = _solve(sums, _diagonal_root(prior_variance), noise)
     return SparseGP(basis, prior_mean, prior_variance, prior_mean + shift, root)
@@ -75,5 +77,16 @@ def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Stat
 def refine(gp: SparseGP, sums: Statistics, noise: Array) -> SparseGP:
     """The posterior after further rows, with today's posterior as their prior."""
     cross = sums.cross - (gp.mean - gp.prior_mean) @ sums.gram
-    shift, root, _ = _solve(Statistics(sums.gram, cross, sums.square, sums.missed, sums.count), gp.root, noise)
+    shift, root, _ = _solve(
+        Statistics(sums.gram, cross, sums.square, sums.missed, sums.count), gp.root, noise
+    )
     return SparseGP(gp.basis, gp.prior_mean, gp.prior_variance, gp.mean + shift, root)
+
+
+@jax.jit
+def expected_squared_error(gp: SparseGP, sums: Statistics) -> Array:
+    """Σ r E[(y − f)²] under the posterior. Over Σ r, it is the noise variance that maximises the bound."""
+    shift = gp.mean - gp.prior_mean
+    error = sums.square + ((shift @ sums.gram - 2 * sums.cross) * shift).sum(axis=1)
+    spread = ((sums.gram @ gp.root) * gp.root).sum(axis=(1, 2))
+    return jnp.maximum(error, 0) + spread + gp.signal_variance * sums.missed

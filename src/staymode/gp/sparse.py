@@ -119,7 +119,13 @@ def inverse_cholesky(matrix: Array) -> Array:
 
 @partial(jax.jit, static_argnames=("kernel", "slots"))
 def choose_basis(
-    kernel: str, lengthscales: Array, candidates: Array, usable: Array, slots: int, kept: Array, tolerance: Array
+    kernel: str,
+    lengthscales: Array,
+    candidates: Array,
+    usable: Array,
+    slots: int,
+    kept: Array,
+    tolerance: Array,
 ) -> Basis:
     """Fill `slots` with the candidates that the earlier ones explain least (a pivoted Cholesky).
 

@@ -1,0 +1,8 @@
+"""The mixture of GP experts and its fitting: from Transitions to a Model."""
+
+from staymode.model.prediction import Prediction
+from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.summary import Summary
+from staymode.model.system import Model, fit
+
+__all__ = ["ExpertPrior", "GatePrior", "Model", "Prediction", "Summary", "fit"]

@@ -1,0 +1,51 @@
+"""Rows that would mislead a fit: far-flung ones, heaps from hovering, and steps cut short by a wall."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from staymode.data import Floats
+
+Mask = NDArray[np.bool_]
+
+
+def far_flung(values: Floats, gap: float) -> Mask:
+    """The few rows that, in some column, lie past an empty stretch of `gap` times the others' range."""
+    tail = min(max(3, len(values) // 50), (len(values) - 1) // 4)
+    flung = np.zeros(len(values), dtype=bool)
+    for column in values.T:
+        ordered = np.sort(column)
+        bulk = ordered[-1 - tail] - ordered[tail]
+        for sign, outwards in ((1, ordered[-1 - tail :]), (-1, -ordered[tail::-1])):
+            breaks = np.diff(outwards) > gap * (bulk + outwards[:-1] - outwards[0])
+            if bulk > 0 and breaks.any():
+                flung |= sign * column > outwards[breaks.argmax()]
+    return flung
+
+
+def cells(points: Floats, width: float) -> NDArray[np.intp]:
+    """A number from 0 for each row's grid cell. The grid is offset so that no round number is on an edge."""
+    index = np.floor(points / width + 0.382).astype(np.int64)
+    mixers = np.random.default_rng(0).integers(1, 2**62, points.shape[1])
+    return np.unique(index @ mixers, return_inverse=True)[1]
+
+
+def heaped(scaled: Floats, rng: np.random.Generator) -> Mask:
+    """Surplus rows where the inputs pile up. They are picked blind to the outputs, so nothing is biased."""
+    cell = cells(scaled, 0.02)
+    counts = np.bincount(cell)
+    allowance = 5 * np.median(counts)
+    crowded = (counts > 4 * allowance)[cell]
+    return crowded & (rng.random(len(cell)) > allowance / counts[cell])
+
+
+def stopped_by_wall(states: Floats, next_states: Floats) -> Mask:
+    """Steps that end exactly on a limit that many others end on, and so don't show the dynamics."""
+    stopped = np.zeros(len(states), dtype=bool)
+    for before, after in zip(states.T, next_states.T):
+        for wall in (after.min(), after.max()):
+            hits = after == wall
+            reached = before.min() - 0.1 * np.ptp(before) <= wall <= before.max() + 0.1 * np.ptp(before)
+            continuous = len(np.unique(after[:2000])) > 0.4 * len(after[:2000])
+            if reached and continuous and 3 <= hits.sum() < 0.3 * len(after):
+                stopped |= hits
+    return stopped

@@ -1,0 +1,239 @@
+"""The default fit: clean and scale the rows, find the modes on a sample, then condition on everything."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from staymode import limits
+from staymode.data import Floats, as_count
+from staymode.errors import InputError
+from staymode.gp.runtime import Array, numerical
+from staymode.model import outliers
+from staymode.model.cleaning import far_flung, heaped
+from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
+from staymode.model.gate_fit import MOST_ROWS
+from staymode.model.gating import GateDesign, regate
+from staymode.model.mixture import FitRecord, Mixture
+from staymode.model.neighbours import Neighbours
+from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.scaling import Scaling
+from staymode.model.search import Candidate, Search
+
+FEWEST_ROWS = 10
+_MOST_AUTO_MODES = 6
+_RARE_ROWS = 256
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to fit.
+
+    names: of the inputs. The first `states` are a system's state; 0 means a plain regression.
+    span: the (2, inputs) range to scale by, if not the data's own.
+    rounding: each output's spread that is only floating-point error.
+    wary: count every surprising row as another mode, and keep an expert in hand for the next one.
+    """
+
+    names: Sequence[str]
+    modes: int | str = "auto"
+    seed: int = 0
+    experts: ExpertPrior | Sequence[ExpertPrior] | None = None
+    gate: GatePrior = field(default_factory=GatePrior)
+    robust: bool | None = None
+    states: int = 0
+    angles: tuple[int, ...] = ()
+    span: Floats | None = None
+    rounding: Floats | float = 0.0
+    wary: bool = False
+    progress: Progress = lambda stage: None
+
+
+@numerical
+def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
+    """A mixture of GP experts for finite (N, inputs) `x` and (N, outputs) `y`."""
+    modes, priors = _modes_and_priors(options)
+    fewest = max(FEWEST_ROWS, 5 * (modes or 1)) if options.states else 2
+    if len(x) < fewest:
+        raise InputError(f"Fitting needs at least {fewest} rows, but there are {len(x)} samples.")
+    rng = np.random.default_rng(as_count("seed", options.seed, 2**63, least=0))
+    robust = modes != 1 if options.robust is None else options.robust
+    rows = len(x)
+    x, y, inliers, scaling, set_aside = _prepare(x, y, options, robust, rng)
+
+    def search_on(sample: Array, represents: Floats) -> Search:
+        features = scaling.features(x[sample])
+        small = len(sample) <= 128 and not options.wary
+        fitter = ExpertFitter(features, scaling.outputs(y[sample]), scaling, rng, small=small)
+        neighbours = Neighbours(
+            features, scaling.owners, design.candidates, fixed=options.gate.inputs is not None
+        )
+        return Search(
+            fitter, neighbours, priors[0], represents, rng, robust=robust, territorial=bool(options.states)
+        )
+
+    def finish(search: Search, found: Candidate) -> Mixture:
+        options.progress("finding the modes")
+        found = _grow(search, found, modes)
+        found = _complete(search, found, modes, priors, options.wary)
+        options.progress("fitting the gate")
+        return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside))
+
+    design = GateDesign.of(options.gate, options.names, options.states, scaling, wary=options.wary)
+    sample = np.arange(len(x)) if len(x) <= MOST_ROWS else rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False)
+    search = search_on(sample, np.ones(len(sample)))
+    options.progress("fitting one mode")
+    mixture = finish(search, search.single(inliers[sample] * 1.0))
+    if len(x) > MOST_ROWS:
+        options.progress("learning from every row")
+        shares = mixture.explain(x, y)[1]
+        surprises = np.setdiff1d(np.flatnonzero(shares[:, -1] > 0.5), sample)
+        if len(surprises) >= 10 and mixture.modes < (modes or _MOST_AUTO_MODES):
+            # A mode too rare to be in the sample shows up here, among the rows that nothing explains.
+            rare = rng.permutation(surprises)[:_RARE_ROWS]
+            represents = np.repeat(
+                [len(x) / len(sample), len(surprises) / len(rare)], [len(sample), len(rare)]
+            )
+            trials, sample = search.trials, np.concatenate([sample, rare])
+            search = search_on(sample, represents)
+            search.trials = trials
+            inputs = mixture.gate_inputs if mixture.modes > 1 else search.neighbours.first_guess
+            found = search.settle(shares[sample, :-1], [None] * mixture.modes, inputs)
+            if len(_grow(search, found, modes).fits) > mixture.modes:
+                mixture = finish(search, found)
+                shares = mixture.explain(x, y)[1]
+        mixture = _condition_on_all(mixture, x, y, shares)
+    if options.span is not None:
+        mixture = replace(mixture, span=options.span)
+    return mixture
+
+
+def _modes_and_priors(options: Options) -> tuple[int | None, list[ExpertPrior]]:
+    """The number of modes, or None to choose it, and one prior for all experts or one for each."""
+    auto = isinstance(options.modes, str) and options.modes == "auto"
+    modes = None if auto else as_count('modes (unless "auto")', options.modes, limits.MODES)
+    if options.experts is None or isinstance(options.experts, ExpertPrior):
+        return modes, [options.experts or ExpertPrior()]
+    priors = list(options.experts)
+    if not priors or modes not in (None, len(priors)):
+        raise InputError(
+            f"experts must hold one prior for each of {modes} modes, but it holds {len(priors)}."
+        )
+    return len(priors), priors
+
+
+def _prepare(
+    x: Floats, y: Floats, options: Options, robust: bool, rng: np.random.Generator
+) -> tuple[Floats, Floats, Array, Scaling, dict[str, int]]:
+    """The rows worth fitting, which of them look ordinary, their scaling, and what was set aside."""
+    nothing = np.zeros(len(x), dtype=bool)
+    clean = robust and not options.wary
+    flung = far_flung(x[:, : options.states or None], 0.5 if options.states else 2.0) if clean else nothing
+    wild = far_flung(y, 3.0) if clean else nothing
+    span = np.array([x[~flung].min(axis=0), x[~flung].max(axis=0)]) if options.span is None else options.span
+    rounding = np.maximum(options.rounding, 1e-11 * np.abs(np.median(y, axis=0)))
+    scaling = Scaling.of(span, y[~flung & ~wild], options.angles, rounding)
+    heap = heaped(scaling.inputs(x), rng) & ~flung if robust else nothing
+    counts = {"far from all the others": int(flung.sum()), "heaped on one spot": int(heap.sum())}
+    if flung.any() or heap.any():
+        x, y, wild = (array[~flung & ~heap] for array in (x, y, wild))
+    return x, y, ~wild, scaling, {reason: count for reason, count in counts.items() if count}
+
+
+def _grow(search: Search, found: Candidate, modes: int | None) -> Candidate:
+    """Modes first, then more inducing inputs where they run short, which can reveal further modes."""
+    for _ in range(3):
+        found = search.grow(found, modes or _MOST_AUTO_MODES, forced=modes is not None)
+        if not any(fit.short_of_inducing for fit in found.fits):
+            break
+        enlarged = [
+            search.fitter.fit(fit.weights, fit.prior, start=fit, slots=2 * fit.expert.gp.basis.size)
+            if fit.short_of_inducing
+            else fit
+            for fit in found.fits
+        ]
+        larger = search.settle(found.shares, enlarged, found.inputs)
+        if larger.score < found.score + 0.02 * len(found.shares):
+            break
+        found = larger
+    return found
+
+
+def _complete(
+    search: Search, found: Candidate, modes: int | None, priors: list[ExpertPrior], wary: bool
+) -> Candidate:
+    """Give each expert its own prior, and add any that were asked for but have no rows."""
+    found = _by_noise(found)
+    fits, shares, wild = list(found.fits), found.shares, found.responsibilities[:, -1]
+    if wary and (len(fits) == 1 or (wild > 0.5).any()):
+        if len(fits) == 1:
+            fits.append(_spare(search, found, wild * (wild > 0.5), priors[0]))
+            shares = np.column_stack([shares, fits[-1].weights])
+        else:
+            shares = np.column_stack([shares[:, :-1], shares[:, -1] + wild * (wild > 0.5)])
+            fits[-1] = search.fitter.fit(shares[:, -1].copy(), priors[0], start=fits[-1], trend=fits[0].trend)
+        wild = wild * (wild <= 0.5)
+    while len(fits) < (modes or 0):
+        fits.append(_spare(search, found, np.zeros(len(shares)), priors[0]))
+        shares = np.column_stack([shares, fits[-1].weights])
+    found = Candidate(fits, found.inputs, np.column_stack([shares, wild]), found.score)
+    if len(priors) > 1:
+        fits = [search.fitter.fit(fit.weights, prior) for fit, prior in zip(fits, priors)]
+        found = search.settle(found.shares, fits, found.inputs, prune=False)
+    return _by_noise(found)
+
+
+def _spare(search: Search, found: Candidate, weights: Floats, prior: ExpertPrior) -> ExpertFit:
+    """An expert held at a broad prior around the largest one, so that a surprising row falls to it."""
+    largest = found.fits[int(found.counts.argmax())]
+    noise = (
+        64 * np.max([fit.expert.noise for fit in found.fits], axis=0) * search.fitter.scaling.output_scale**2
+    )
+    broad = replace(prior, noise_variance=noise, frozen=(*prior.frozen, "noise_variance"))
+    return search.fitter.fit(weights, broad, trend=largest.trend)
+
+
+def _by_noise(found: Candidate) -> Candidate:
+    order = np.argsort([np.log(fit.expert.noise).sum() for fit in found.fits])
+    return replace(
+        found, fits=[found.fits[k] for k in order], responsibilities=found.responsibilities[:, [*order, -1]]
+    )
+
+
+def _assemble(search: Search, found: Candidate, design: GateDesign, x: Floats, record: FitRecord) -> Mixture:
+    scaling, wild = search.fitter.scaling, found.responsibilities[:, -1]
+    evidence = np.column_stack([fit.log_density for fit in found.fits])
+    gate, survey, log_gate = design.fit(search.neighbours, found, evidence)
+    share = outliers.estimate_share(wild) if search.robust else 0.0
+    units = float(np.log(scaling.output_scale).sum())
+    score = float(search.represents @ outliers.mix(log_gate + evidence, search.fitter.y, share)[0]) - units
+    trials = tuple(replace(trial, score=trial.score - units) for _, trial in sorted(search.trials.items()))
+    experts = tuple(fit.expert for fit in found.fits)
+    record = replace(record, score=score, trials=trials)
+    return _described(Mixture(scaling, experts, gate, survey, share, x, x, record), x, found.responsibilities)
+
+
+def _described(mixture: Mixture, x: Floats, responsibilities: Floats) -> Mixture:
+    """With the span, the modes' centroids and the count of outliers taken from these rows."""
+    shares, wild = responsibilities[:, :-1] + 1e-12, responsibilities[:, -1] > 0.5
+    ordinary = x[~wild] if wild.any() and not wild.all() else x
+    set_aside = {**mixture.record.set_aside, "outliers": int(wild.sum())}
+    return replace(
+        mixture,
+        span=np.array([ordinary.min(axis=0), ordinary.max(axis=0)]),
+        centroids=shares.T @ x / shares.sum(axis=0)[:, None],
+        record=replace(mixture.record, set_aside={why: count for why, count in set_aside.items() if count}),
+    )
+
+
+def _condition_on_all(mixture: Mixture, x: Floats, y: Floats, responsibilities: Floats) -> Mixture:
+    features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
+    experts = []
+    for expert, weights in zip(mixture.experts, responsibilities.T):
+        own = weights > 1e-4
+        experts.append(conditioned(expert, features[own], scaled[own], weights[own]))
+    share = mixture.outlier_share and outliers.estimate_share(responsibilities[:, -1])
+    mixture = replace(mixture, experts=tuple(experts), outlier_share=share)
+    return _described(regate(mixture, features, responsibilities), x, responsibilities)

@@ -1,0 +1,169 @@
+"""Fitting the gate's posterior by expectation propagation.
+
+Each row has a Gaussian site on each gating function. All sites are refitted at once, with damping, so that
+the posterior matches the moments of that row's true likelihood. Boundaries between modes are sharp, which
+is where a variational posterior is too narrow and this one is not.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import logsumexp
+
+from staymode.data import Floats
+from staymode.gp.runtime import Array, bucket, pad, to_numpy
+from staymode.gp.sparse import Basis, SparseGP, choose_basis, inverse_cholesky
+from staymode.model.cleaning import cells
+from staymode.model.gate import expected_log_probabilities
+
+MOST_ROWS = 4096
+SHARPEST = 30.0
+_DAMPING = 0.6
+_CANDIDATES = 1024
+
+
+class _Sweep(NamedTuple):
+    precision: Array  # the sites, on gating functions of unit prior variance
+    shift: Array
+    sharpness: Array  # the gating functions' prior standard deviation
+    mean: Array
+    root: Array
+    left_out: Array  # each row's log probabilities with its own site left out
+    change: Array
+    count: Array
+
+
+@jax.jit
+def _propagate(
+    basis: Basis, rows: tuple[Array, ...], sharpness: Array, learn: Array, sweeps: Array, tolerance: Array
+) -> _Sweep:
+    points, evidence, weights, precision, shift = rows
+    features, missed = basis.features(points)
+    features = features[: basis.size]
+    size, functions = basis.size, precision.shape[1]
+
+    def sweep(old: _Sweep) -> _Sweep:
+        gram = jnp.stack([(features * (weights * site)) @ features.T for site in old.precision.T])
+        whitener = inverse_cholesky(jnp.eye(size) + gram)
+        root = jnp.swapaxes(whitener, 1, 2)
+        mean = (root @ (whitener @ (features @ (weights[:, None] * old.shift)).T[:, :, None]))[:, :, 0]
+        variance = ((whitener.reshape(-1, size) @ features) ** 2).reshape(functions, size, -1).sum(axis=1).T
+        kept = jnp.maximum(1 - old.precision * variance, 1e-6)
+        cavity_mean, cavity_variance = ((mean @ features).T - variance * old.shift) / kept, variance / kept
+
+        def fit(mean: Array, variance: Array, log_sharpness: Array) -> tuple[Array, Array]:
+            sharpness = jnp.exp(log_sharpness)
+            logs = expected_log_probabilities(sharpness * mean, sharpness**2 * (variance + missed[:, None]))
+            return logsumexp(logs + evidence, axis=1).sum(), logs
+
+        (first, by_variance, pull), logs = jax.grad(fit, (0, 1, 2), has_aux=True)(
+            cavity_mean, cavity_variance, jnp.full((len(points), 1), jnp.log(old.sharpness))
+        )
+        # A Gaussian expectation obeys the heat equation, which gives the curvature from first derivatives.
+        bend = jnp.clip(first**2 - 2 * by_variance, 0, 0.99 / (cavity_variance + 1e-12))
+        precision = bend / (1 - bend * cavity_variance)
+        shift = (first + cavity_mean * bend) / (1 - bend * cavity_variance)
+        # The share of rows that pull either way sets the step, which needs no scale of its own.
+        step = learn * 1.5 * (weights @ pull[:, 0]) / (weights @ jnp.abs(pull[:, 0]) + 1e-9)
+        sharpness = jnp.clip(old.sharpness * jnp.exp(jnp.clip(step, -0.4, 0.4)), 0.3, SHARPEST)
+        change = (jnp.abs(jnp.exp(logs) - jnp.exp(old.left_out)).max(axis=1) * (weights > 0)).max()
+        return _Sweep(
+            old.precision + _DAMPING * (precision - old.precision),
+            old.shift + _DAMPING * (shift - old.shift),
+            jnp.where(learn > 0, sharpness, old.sharpness),
+            mean,
+            root,
+            logs,
+            change,
+            old.count + 1,
+        )
+
+    empty = jnp.zeros((functions, size)), jnp.zeros((functions, size, size)), jnp.zeros_like(evidence)
+    return jax.lax.while_loop(
+        lambda state: (state.count < sweeps) & ((state.change > tolerance) | (state.count < 3)),
+        sweep,
+        _Sweep(precision, shift, sharpness, *empty, jnp.inf, 0),
+    )
+
+
+@dataclass(frozen=True)
+class GateRows:
+    """What the gate is fitted to: places, the log likelihood of each class there, weights, and sites."""
+
+    points: Floats
+    evidence: Floats
+    weights: Floats
+    precision: Floats
+    shift: Floats
+
+    @classmethod
+    def fresh(cls, points: Floats, evidence: Floats, weights: Floats | None = None) -> "GateRows":
+        sites = np.zeros((len(points), evidence.shape[1] if evidence.shape[1] > 2 else 1))
+        evidence = np.maximum(evidence - evidence.max(axis=1, keepdims=True), -30)
+        return cls(points, evidence, np.ones(len(points)) if weights is None else weights, sites, sites)
+
+    @classmethod
+    def merged(cls, points: Floats, counts: Floats, lengthscales: Floats) -> "GateRows":
+        """At most `MOST_ROWS` rows for any number: in each grid cell, each class's centroid and count.
+
+        However few a class's rows are, they keep a row of their own wherever they are the majority.
+        """
+        width = 1 / 8
+        label = counts.argmax(axis=1)
+        rows, classes = np.nonzero((counts > 0.02) | (np.arange(counts.shape[1]) == label[:, None]))
+        points, weights = points[rows], counts[rows, classes]
+        while True:
+            group = cells(np.column_stack([points / lengthscales, classes * 10 * width]), width)
+            total = np.bincount(group, weights)
+            centroids = np.column_stack([np.bincount(group, weights * column) for column in points.T])
+            labels = np.zeros(len(total), dtype=int)
+            labels[group] = classes
+            points, weights, classes = centroids / total[:, None], total, labels
+            if len(total) <= MOST_ROWS:
+                return cls.fresh(points, np.where(np.eye(counts.shape[1])[classes], 0, -np.inf), weights)
+            width *= 1.3
+
+    def __add__(self, other: "GateRows") -> "GateRows":
+        return GateRows(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values())))
+
+
+@dataclass(frozen=True)
+class GateFit:
+    """The posterior, the rows with their fitted sites, and each row's leave-one-out log probabilities."""
+
+    gp: SparseGP
+    rows: GateRows
+    left_out: Floats
+
+    @property
+    def score(self) -> float:
+        return float(self.rows.weights @ np.logaddexp.reduce(self.left_out + self.rows.evidence, axis=1))
+
+
+def gate_basis(kernel: str, lengthscales: Floats, points: Floats, slots: int) -> Basis:
+    """Inducing inputs for as much of the space as the points cover."""
+    capacity = max(_CANDIDATES, 2 * slots)
+    width = 1 / 4
+    while len(points) > capacity:
+        points = points[np.unique(cells(points / lengthscales, width), return_index=True)[1]]
+        width *= 1.2
+    usable = np.arange(capacity) < len(points)
+    return choose_basis(kernel, lengthscales, pad(points, capacity), usable, slots, 0, 1e-5)
+
+
+def fit_gate(basis: Basis, rows: GateRows, sharpness: float, *, learn: bool, sweeps: int = 30) -> GateFit:
+    """Run from the rows' present sites. `sharpness` is the prior standard deviation, or its first guess."""
+    count = len(rows.points)
+    capacity = 128 if count <= 128 else bucket(count, 512)
+    padded = tuple(pad(array, capacity) for array in vars(rows).values())
+    last = to_numpy(_propagate(basis, padded, float(sharpness), float(learn), sweeps, 0.01))
+    extra = 1 + rows.points.shape[1]
+    mean = last.sharpness * np.pad(last.mean, [(0, 0), (0, extra)])
+    root = last.sharpness * np.pad(last.root, [(0, 0), (0, extra), (0, extra)])
+    variance = np.pad(np.full(last.mean.shape, last.sharpness**2), [(0, 0), (0, extra)])
+    gp = SparseGP(to_numpy(basis), np.zeros_like(mean), variance, mean, root)
+    fitted = GateRows(rows.points, rows.evidence, rows.weights, last.precision[:count], last.shift[:count])
+    return GateFit(gp, fitted, last.left_out[:count])

@@ -1,0 +1,190 @@
+"""Designing the gate: which inputs it sees, how finely, and which rows count as evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from staymode import limits
+from staymode.data import Floats
+from staymode.errors import InputError
+from staymode.gp.runtime import Array
+from staymode.model.gate import Gate
+from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
+from staymode.model.mixture import Mixture
+from staymode.model.neighbours import Inputs, Neighbours
+from staymode.model.priors import GatePrior, positive
+from staymode.model.scaling import Scaling
+from staymode.model.search import Candidate
+from staymode.model.survey import Survey, clustered, reach
+
+# By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
+_PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}
+_SLOTS = {1: 64, 2: 256, 3: 512, 4: 512}
+
+
+@dataclass(frozen=True)
+class GateDesign:
+    """`candidates` are the inputs that the gate may use. The first `states` inputs are a system's state."""
+
+    prior: GatePrior
+    candidates: Inputs
+    states: int
+    scaling: Scaling
+    wary: bool
+
+    @classmethod
+    def of(
+        cls, prior: GatePrior, names: Sequence[str], states: int, scaling: Scaling, *, wary: bool
+    ) -> "GateDesign":
+        if prior.inputs is None:
+            return cls(prior, tuple(range(states or len(names))), states, scaling, wary)
+        lookup = {key: index for index, name in enumerate(names) for key in (name, index)}
+        if not len(prior.inputs) or any(key not in lookup for key in prior.inputs):
+            raise InputError(
+                f"The gate's inputs must be among {list(names)}, but they are {list(prior.inputs)}."
+            )
+        return cls(prior, tuple(lookup[key] for key in prior.inputs), states, scaling, wary)
+
+    def fit(
+        self, neighbours: Neighbours, found: Candidate, evidence: Floats
+    ) -> tuple[Gate | None, Survey | None, Floats]:
+        """The gate, its survey, and each row's leave-one-out log mode probabilities."""
+        modes = len(found.fits)
+        if modes == 1 and not self.states:
+            return None, None, np.zeros_like(evidence)
+        inputs = self._inputs(neighbours, found)
+        columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
+        points, resolution = neighbours.x[:, columns], self._resolution(inputs, columns)
+        wild = found.responsibilities[:, -1] > 0.5
+        used = (
+            ~wild & ~_near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
+        )
+        used = used if used.any() else ~used
+        # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
+        claims = (found.counts > 10) | (found.shares > 0.01)
+        rows = GateRows.fresh(points[used], _as_classes(np.where(claims, evidence, evidence - 1e3)[used]))
+        fit = self._best_fit(
+            rows, resolution, self._slots(len(inputs), len(points)), lone=found.counts.min() < 1
+        )
+        log_gate = np.log(neighbours.vote((), found.shares))
+        log_gate[used] = fit.left_out if modes > 1 else 0
+        return Gate(fit.gp, columns), _survey(fit, points[wild], resolution), log_gate
+
+    def _inputs(self, neighbours: Neighbours, found: Candidate) -> Inputs:
+        occupied = found.counts >= 3
+        if neighbours.fixed:
+            return self.candidates
+        relevant = neighbours.relevant(found.shares[:, occupied]) if occupied.sum() > 1 else ()
+        if not self.states:
+            return relevant or self.candidates[:2]
+        places = self._places(found)
+        if self.wary and len(places) >= 2:
+            # A few rows of another mode, all on one flight, can't show which inputs matter.
+            relevant = tuple(index for index in relevant if index in places)
+        return neighbours.with_places(relevant, places, 2 if relevant else 3) or self.candidates[:1]
+
+    def _places(self, found: Candidate) -> list[int]:
+        """The states that say where the system is, as opposed to rates and headings, which move other states."""
+        fit = found.fits[int(found.counts.argmax())]
+        owners = self.scaling.owners
+        slopes = np.abs(fit.trend[:, 1:]) * (owners != np.arange(self.states)[:, None])
+        varied = [i for i in self.candidates if np.ptp(fit.expert.gp.basis.inducing[:, i]) > 0]
+        return [i for i in varied if slopes[:, owners == i].max() < 0.4] or varied
+
+    def _resolution(self, inputs: Inputs, columns: Array) -> Floats:
+        owners, scaling = self.scaling.owners[columns], self.scaling
+        if self.prior.lengthscales is None:
+            default = 2 / _PATCHES[min(len(inputs), 4)] * scaling.input_scale[owners]
+            return default / scaling.feature_scale[columns]
+        given = dict(
+            zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates)))
+        )
+        return np.array([given[owner] for owner in owners]) / scaling.feature_scale[columns]
+
+    def _slots(self, inputs: int, rows: int) -> int:
+        usual = _SLOTS[min(inputs, 4)]
+        if self.prior.lengthscales is not None and inputs > 1:
+            usual *= 2
+        return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
+
+    def _best_fit(self, rows: GateRows, resolution: Floats, slots: int, *, lone: bool) -> GateFit:
+        """A system's gate is never smoother than its resolution. A regression's is as smooth as pays."""
+        prior = self.prior
+        sharp = self.wary or lone or not rows.evidence[:, 1:].max() > -30
+        sharpness = np.sqrt(prior.signal_variance) if prior.signal_variance else SHARPEST if sharp else 8.0
+        learn = "signal_variance" not in prior.frozen and not sharp
+
+        def attempt(factor: float) -> GateFit:
+            return fit_gate(
+                gate_basis(prior.kernel, factor * resolution, rows.points, slots),
+                rows,
+                sharpness,
+                learn=learn,
+            )
+
+        if self.states or "lengthscales" in prior.frozen:
+            return attempt(1.0)
+        factor = 2.0 if prior.lengthscales is None else 1.0
+        best = attempt(factor)
+        for ratio in (2.0, 0.5):
+            while 1 / 4 < factor * ratio < 32 and (other := attempt(factor * ratio)).score > best.score + 0.2:
+                best, factor = other, factor * ratio
+            if factor > 2:
+                break
+        return best
+
+
+def regate(
+    mixture: Mixture, features: Floats, responsibilities: Floats, *, extend: bool = False, grow: bool = False
+) -> Mixture:
+    """The gate refitted to these rows, and if `extend` to its earlier ones too, with its design kept.
+
+    If `grow`, its inducing inputs double once the rows have spread too far for them.
+    """
+    gate, survey = mixture.gate, mixture.survey
+    if gate is None or survey is None:
+        return mixture
+    basis, resolution = gate.gp.basis, survey.resolution
+    points, wild = features[:, gate.columns], responsibilities[:, -1] > 0.5
+    unexplained = np.vstack([survey.unexplained[: None if extend else 0], points[wild]])[-MOST_ROWS:]
+    # Among many rows, tracker jumps fall close together by chance, so only a real share of a spot counts.
+    if len(points) > MOST_ROWS and wild.any():
+        tree = KDTree(points / resolution)
+        unexplained = unexplained[wild[tree.query(unexplained / resolution, 8)[1]].sum(axis=1) >= 2]
+    used = ~wild & ~_near(points, clustered(unexplained, resolution), resolution)
+    points, counts = points[used], np.pad(responsibilities[used, :-1], [(0, 0), (0, int(mixture.modes == 1))])
+    if extend and len(points) + len(survey.modes) <= MOST_ROWS:
+        rows = survey.rows + GateRows.fresh(points, np.log(counts + 1e-300))
+    else:
+        if extend:
+            points = np.vstack([survey.rows.points, points])
+            counts = np.vstack([np.eye(gate.classes)[survey.modes] * survey.rows.weights[:, None], counts])
+        rows = GateRows.merged(points, counts, resolution)
+    basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, basis.size)
+    if grow and basis.size < limits.INDUCING_POINTS and basis.features(rows.points[::8])[1].mean() > 0.01:
+        basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, 2 * basis.size)
+    sweeps = 8 if rows.precision.any() else 40
+    fit = fit_gate(basis, rows, np.sqrt(gate.gp.signal_variance[0]), learn=False, sweeps=sweeps)
+    return replace(mixture, gate=Gate(fit.gp, gate.columns), survey=_survey(fit, unexplained, resolution))
+
+
+def _as_classes(evidence: Floats) -> Floats:
+    return evidence if evidence.shape[1] > 1 else np.column_stack([evidence, evidence - 1e3])
+
+
+def _near(points: Floats, places: Floats, resolution: Floats) -> Array:
+    """The rows around unexplained places. They are left out, so that the gate is unsure there."""
+    if not len(places):
+        return np.zeros(len(points), dtype=bool)
+    return (
+        KDTree(places / resolution).query(points / resolution, distance_upper_bound=reach(resolution))[0]
+        < np.inf
+    )
+
+
+def _survey(fit: GateFit, unexplained: Floats, resolution: Floats) -> Survey:
+    # Where the experts can't tell, the gate decides. It never overrules a row that clearly shows its mode.
+    modes = (fit.rows.evidence + np.maximum(fit.left_out, -10)).argmax(axis=1)
+    return Survey(fit.rows, modes, unexplained, resolution)

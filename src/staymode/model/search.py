@@ -1,0 +1,239 @@
+"""Finding the modes: split one expert at a time, refit by EM, and keep what predicts left-out rows better."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.model import outliers
+from staymode.model.expert import ExpertFit, ExpertFitter
+from staymode.model.neighbours import Inputs, Neighbours
+from staymode.model.priors import ExpertPrior
+from staymode.model.splits import propose_splits
+
+# Noise under this share of an output's variance is as likely the GP's own approximation error.
+_NEGLIGIBLE_NOISE = 4e-6
+# Past this share of the rows, surprises are part of the dynamics, wherever they happen.
+_MORE_THAN_A_FEW = 0.03
+_SMALLEST_MODE = 3.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The best that one number of modes did: mean leave-one-out log density, and any flaw."""
+
+    modes: int
+    score: float
+    flaw: str
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Experts, the inputs that tell them apart, and responsibilities (N, K + 1), the outliers' last."""
+
+    fits: list[ExpertFit]
+    inputs: Inputs
+    responsibilities: Floats
+    score: float
+
+    @property
+    def shares(self) -> Floats:
+        return self.responsibilities[:, :-1]
+
+    @property
+    def counts(self) -> Floats:
+        return self.shares.sum(axis=0)
+
+
+class Search:
+    """`territorial` modes must hold in places of their own, as a system's do and a regression's needn't.
+
+    `represents` is the number of the user's rows that each row here stands for.
+    """
+
+    def __init__(
+        self,
+        fitter: ExpertFitter,
+        neighbours: Neighbours,
+        prior: ExpertPrior,
+        represents: Floats,
+        rng: np.random.Generator,
+        *,
+        robust: bool,
+        territorial: bool,
+    ) -> None:
+        self.fitter, self.neighbours, self.prior, self.rng = fitter, neighbours, prior, rng
+        self.represents = represents / represents.sum()
+        self.robust, self.territorial = robust, territorial
+        self.trials: dict[int, Trial] = {}
+
+    def single(self, inliers: Floats) -> Candidate:
+        """One expert, from the better of a long and a short first lengthscale."""
+        fits = [self.fitter.fit(inliers, self.prior, shorter=shorter) for shorter in (1.0, 0.3)]
+        best = max(fits, key=lambda fit: fit.log_density @ inliers)
+        return self.settle(inliers[:, None], [best], self.neighbours.first_guess)
+
+    def grow(self, best: Candidate, most: int, *, forced: bool) -> Candidate:
+        """Add modes while they help, up to `most`. If `forced`, any real gain is enough."""
+        self._record(best, "")
+        for _ in range(most + 2):
+            if len(best.fits) >= most:
+                break
+            better = []
+            for shares, starts in self._proposals(best, forced):
+                candidate = self.settle(shares, starts, best.inputs, reconsider=True)
+                flaw = self._flaw(candidate, forced)
+                gain = candidate.score - best.score - self._price(candidate, forced)
+                self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
+                if gain > 0 and not flaw:
+                    better.append(candidate)
+                elif gain > 0 and len(candidate.fits) > 2:
+                    better += self._mended(candidate, best, forced)
+            if not better:
+                break
+            best = max(better, key=lambda candidate: candidate.score)
+        while not forced and len(best.fits) > 2:
+            smaller = self._without(best, int(best.counts.argmin()))
+            if smaller.score < best.score - self._price(best, forced) or self._flaw(smaller, forced):
+                break
+            self._record(best, "gains too little")
+            best = smaller
+        return best
+
+    def settle(
+        self,
+        shares: Floats,
+        starts: Sequence[ExpertFit | None],
+        inputs: Inputs,
+        *,
+        reconsider: bool = False,
+        sweeps: int = 6,
+        prune: bool = True,
+    ) -> Candidate:
+        """EM: refit each expert whose rows have changed, then share the rows out again.
+
+        Rows are shared by leave-one-out predictions, so that no expert keeps a row by overfitting it.
+        """
+        fits, score = list(starts), -np.inf
+        for sweep in range(sweeps):
+            if prune and (alive := shares.sum(axis=0) >= 1.5).any():
+                shares, fits = shares[:, alive], [fit for fit, keep in zip(fits, alive) if keep]
+            settled = self._refit(fits, shares)
+            if reconsider and sweep in (0, 2) and len(settled) > 1 and len(self.neighbours.candidates) > 2:
+                inputs = self.neighbours.relevant(shares)
+            candidate = self._share_out(settled, shares, inputs)
+            if abs(candidate.score - score) < 0.3 + 1e-3 * len(shares):
+                break
+            fits, shares, score = list(settled), candidate.shares, candidate.score
+        return candidate
+
+    def _refit(self, starts: Sequence[ExpertFit | None], shares: Floats) -> list[ExpertFit]:
+        fits: dict[int, ExpertFit] = {}
+        trend = None
+        for k in np.argsort(-shares.sum(axis=0)):
+            start, weights = starts[k], np.ascontiguousarray(shares[:, k])
+            if start is not None and np.abs(start.weights - weights).sum() < 0.2:
+                fits[k] = start
+            else:
+                prior = self.prior if start is None else start.prior
+                fits[k] = self.fitter.fit(
+                    weights, prior, start=start, trend=trend, budget=15 if start else 25
+                )
+            trend = fits[k].trend if trend is None else trend
+        return [fits[k] for k in range(len(starts))]
+
+    def _share_out(self, fits: list[ExpertFit], shares: Floats, inputs: Inputs) -> Candidate:
+        evidence = np.column_stack([fit.log_density for fit in fits])
+        wild = 1 - shares.sum(axis=1)
+        for _ in range(4):
+            gate = np.log(self.neighbours.vote(inputs, shares)) if len(fits) > 1 else 0.0
+            share = outliers.estimate_share(wild) if self.robust else 0.0
+            scores, responsibilities = outliers.mix(gate + evidence, self.fitter.y, share)
+            shares, wild = responsibilities[:, :-1], responsibilities[:, -1]
+        return Candidate(fits, inputs, responsibilities, float(scores.sum()))
+
+    def _proposals(self, best: Candidate, forced: bool) -> Iterator[tuple[Floats, list[ExpertFit | None]]]:
+        """Row shares and warm starts for one mode more."""
+        wild = best.responsibilities[:, -1]
+        if wild.sum() >= _SMALLEST_MODE:
+            yield np.column_stack([best.shares, wild]), [*best.fits, None]
+        splits = [
+            propose_splits(fit, self.fitter.y, self.neighbours, best.inputs, self.rng) for fit in best.fits
+        ]
+        ranked = sorted(
+            ((max(split.promise for split in pair), k) for k, pair in enumerate(splits) if pair), reverse=True
+        )
+        thorough = self.fitter.small or forced
+        for rank, (promise, k) in enumerate(ranked[:2]):
+            if rank and promise < 0 and not thorough:
+                break
+            of_outputs, of_residuals = splits[k]
+            alike = (
+                np.abs(of_outputs.shares - of_residuals.shares) @ best.shares[:, k] < 0.01 * best.counts[k]
+            )
+            both = (promise > 0 or thorough) and not alike
+            for split in [of_outputs, of_residuals] if both else [max(splits[k], key=lambda s: s.promise)]:
+                shares = np.column_stack([best.shares, best.shares[:, k] * split.shares])
+                shares[:, k] -= shares[:, -1]
+                yield shares, [*best.fits[:k], None, *best.fits[k + 1 :], None]
+
+    def _without(self, candidate: Candidate, k: int) -> Candidate:
+        """The candidate refitted after expert k's rows have gone to whichever others suit them."""
+        others = [fit for index, fit in enumerate(candidate.fits) if index != k]
+        evidence = np.column_stack([fit.log_density for fit in others])
+        shares = np.delete(candidate.shares, k, axis=1)
+        shares[np.arange(len(shares)), evidence.argmax(axis=1)] += candidate.shares[:, k]
+        return self.settle(shares, others, candidate.inputs)
+
+    def _mended(self, flawed: Candidate, best: Candidate, forced: bool) -> list[Candidate]:
+        """A split can find a true mode and so leave an earlier expert with no purpose."""
+        candidate = self._without(flawed, int(flawed.counts.argmin()))
+        sound = candidate.score > best.score + self._price(candidate, forced) and not self._flaw(
+            candidate, forced
+        )
+        return [candidate] if sound else []
+
+    def _price(self, candidate: Candidate, forced: bool) -> float:
+        """The nats that a mode must gain: more than its hyperparameters could by chance."""
+        if forced and not self.territorial:
+            return 0.0
+        return 1 + self.fitter.y.shape[1] + min(0.01 * len(self.represents), 0.5 * candidate.counts.min())
+
+    def _flaw(self, candidate: Candidate, forced: bool) -> str:
+        if candidate.counts.min() < _SMALLEST_MODE:
+            return "a mode is empty"
+        votes = self.neighbours.vote(candidate.inputs, candidate.shares)
+        for pair in combinations(range(len(candidate.fits)), 2):
+            shares = candidate.shares[:, pair]
+            weights = shares.sum(axis=1)
+            noise_ratio, distance = self._contrast(candidate, pair, votes)
+            if noise_ratio < 2 and distance < 1 and not forced:
+                return "two modes are alike"
+            labels, local = shares[:, 0] / (weights + 1e-12), votes[:, pair[0]] / votes[:, pair].sum(axis=1)
+            chance = weights @ (labels - shares[:, 0].sum() / weights.sum()) ** 2
+            if weights @ (labels - local) ** 2 > 0.85 * chance:
+                common = (self.represents @ shares).min() > _MORE_THAN_A_FEW
+                if not common or (self.territorial and noise_ratio < 25 and distance < 9):
+                    return "a mode has no place of its own"
+        return ""
+
+    def _contrast(self, candidate: Candidate, pair: tuple[int, int], votes: Floats) -> tuple[float, float]:
+        """Two experts' largest ratio of noise variances, and how far apart they predict where they meet."""
+        a, b = (candidate.fits[k] for k in pair)
+        ratio = np.log((a.expert.noise + _NEGLIGIBLE_NOISE) / (b.expert.noise + _NEGLIGIBLE_NOISE))
+        border = votes[:, pair].prod(axis=1) + 1e-12
+        apart = ((a.errors - b.errors) ** 2 / (a.variances + b.variances + _NEGLIGIBLE_NOISE)).max(axis=1)
+        distance = np.quantile(apart, 0.5, weights=border, method="inverted_cdf")
+        return float(np.exp(np.abs(ratio).max())), float(distance)
+
+    def _record(self, candidate: Candidate, flaw: str) -> None:
+        trial = Trial(len(candidate.fits), candidate.score / len(self.represents), flaw)
+        known = self.trials.get(trial.modes)
+        if (
+            known is None
+            or (not flaw, trial.score) > (not known.flaw, known.score)
+            or trial.score == known.score
+        ):
+            self.trials[trial.modes] = trial

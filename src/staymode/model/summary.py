@@ -1,0 +1,89 @@
+"""A fitted model in plain figures and words."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from staymode.data import Schema, Transitions
+from staymode.data.printing import Printable, numbers
+from staymode.model.mixture import Mixture
+from staymode.model.prediction import Prediction
+
+
+@dataclass(frozen=True)
+class ModeSummary:
+    """One mode, by state: its drift in a step with the controls at rest, its noise, and its rows' centre."""
+
+    share: float
+    drift: list[float]
+    noise_std: list[float]
+    centre: list[float]
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Printable):
+    """`held_out_nlpp` is minus the mean leave-one-out log density, in nats: lower is better.
+
+    `evidence` has the same score for each number of modes tried, under the search's rougher gate.
+    """
+
+    state: list[str]
+    rows: int
+    modes: list[ModeSummary]
+    held_out_nlpp: float
+    resolution: dict[str, float]
+    evidence: list[dict[str, Any]]
+    set_aside: dict[str, int]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        count = len(self.modes)
+        lines = [f"{count} mode{'s' * (count > 1)} in {self.rows:,} transitions of ({', '.join(self.state)})"]
+        for index, mode in enumerate(self.modes):
+            figures = f"drift {numbers(mode.drift)}, noise sd {numbers(mode.noise_std)} a step"
+            lines.append(
+                f"  mode {index}: " + (f"{mode.share:.1%} of rows, {figures}" if mode.share else "no rows")
+            )
+        lines.append(f"Held-out NLPP (leave-one-out): {self.held_out_nlpp:.3f} nats")
+        widths = ", ".join(f"{width:.3g} in {name}" for name, width in self.resolution.items())
+        lines.append(f"Resolution (a narrower patch can be missed): {widths}")
+        if len(self.evidence) > 1:
+            tried = (
+                f"{t['modes']}: {t['nlpp']:.3f}" + (t["flaw"] and f" ({t['flaw']})") for t in self.evidence
+            )
+            lines.append(f"NLPP by number of modes: {'; '.join(tried)}")
+        if self.set_aside:
+            lines.append(f"Set aside: {'; '.join(f'{why}: {n:,}' for why, n in self.set_aside.items())}")
+        return "\n".join(lines)
+
+
+def summarise(
+    mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[..., Prediction]
+) -> Summary:
+    gate, survey, scaling, record = mixture.gate, mixture.survey, mixture.scaling, mixture.record
+    assert gate is not None and survey is not None
+    states = len(schema.state)
+    sample = sample[:: 1 + len(sample) // 1024]
+    at_rest = np.clip(0, *mixture.span[:, states : states + len(schema.control)]) if schema.control else None
+    prediction = predict(sample.states, at_rest, sample.context)
+    weights = prediction.mode_probabilities[:, :, None] ** 4 + 1e-12
+    drifts = (weights * (prediction.expert_means - sample.states[:, None])).sum(axis=0) / weights.sum(axis=0)
+    counts = np.array([expert.count for expert in mixture.experts])
+    modes = [
+        ModeSummary(float(share), drift.tolist(), np.sqrt(noise).tolist(), centre[:states].tolist())
+        for share, drift, noise, centre in zip(
+            counts / counts.sum(), drifts, prediction.noise_variances, mixture.centroids
+        )
+    ]
+    widths = survey.resolution * scaling.feature_scale[gate.columns]
+    resolution = {
+        schema.inputs[owner]: float(width) for owner, width in zip(scaling.owners[gate.columns], widths)
+    }
+    evidence = [{"modes": trial.modes, "nlpp": -trial.score, "flaw": trial.flaw} for trial in record.trials]
+    return Summary(
+        list(schema.state), record.rows, modes, -record.score, resolution, evidence, record.set_aside
+    )

@@ -1,0 +1,238 @@
+"""The model of a dynamical system: a mixture over the state's increments, under the user's names."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode.data import Floats, Schema, Transitions, as_rows
+from staymode.errors import InputError, require_choice
+from staymode.gp.runtime import Array, numerical
+from staymode.model.cleaning import stopped_by_wall
+from staymode.model.fitting import Options, Progress, fit_mixture
+from staymode.model.mixture import Mixture
+from staymode.model.prediction import Prediction
+from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.summary import Summary, summarise
+from staymode.model.survey import UNSEEN
+from staymode.model.updating import update_mixture
+
+if TYPE_CHECKING:
+    from staymode.model.adam import Adam
+
+Nominal = Callable[[Array, Array], Array]
+
+SAMPLE_ROWS = 8000
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Learned dynamics: next state = state (or `nominal(state, control)`) + an increment that depends on the mode.
+
+    `sample` holds at most `SAMPLE_ROWS` of the transitions, in runs, for plots and reports.
+    """
+
+    mixture: Mixture
+    schema: Schema
+    sample: Transitions
+    nominal: Nominal | None = None
+
+    @property
+    def modes(self) -> int:
+        return self.mixture.modes
+
+    @property
+    def state_limits(self) -> Floats:
+        """(low, high) of the states in the data."""
+        return self.mixture.span[:, : len(self.schema.state)]
+
+    @property
+    def control_limits(self) -> Floats:
+        """(low, high) of the controls in the data."""
+        return self.mixture.span[:, len(self.schema.state) :][:, : len(self.schema.control)]
+
+    def mode_probabilities(
+        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
+    ) -> Floats:
+        """(N, K). Controls and context are needed only if the gate uses them."""
+        return np.exp(
+            self.mixture.log_mode_probabilities(self.inputs(states, controls, context, gate_only=True))
+        )
+
+    def gating(
+        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
+    ) -> tuple[Floats, Floats]:
+        """The gating functions' posterior mean and variance: (N, 1) for one or two modes, else (N, K)."""
+        return self.mixture.gating(self.inputs(states, controls, context, gate_only=True))[:2]
+
+    def seen(
+        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
+    ) -> Array:
+        """Whether the data pass close enough to each state that no patch could hide there: (N,) booleans."""
+        gate, survey = self.mixture.gate, self.mixture.survey
+        assert gate is not None and survey is not None
+        features = self.mixture.scaling.features(self.inputs(states, controls, context, gate_only=True))
+        return survey.mode_seen(features[:, gate.columns]) != UNSEEN
+
+    def predict(
+        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
+    ) -> Prediction:
+        """The distribution of the next state. A predicted angle is left unwrapped, near the present one."""
+        inputs = self.inputs(states, controls, context)
+        return self.mixture.predict(inputs, _baseline(inputs, self.schema, self.nominal))
+
+    def log_density(self, data: Transitions) -> Floats:
+        """log p(next state | state, control), joint over the state's dimensions: (N,)."""
+        return self.mixture.explain(*self._rows(data))[0]
+
+    def responsibilities(self, data: Transitions) -> Floats:
+        """Which mode made each transition, given its outcome too: (N, K)."""
+        return self.mixture.responsibilities(*self._rows(data))
+
+    def update(self, data: Transitions, *, wary: bool = False) -> "Model":
+        """A model that has learned from `data` too, with the same modes under the same numbers.
+
+        If `wary`, a transition that no mode explains counts for the noisiest mode, not as an outlier.
+        """
+        if not len(data):
+            return self
+        mixture = update_mixture(self.mixture, *self._rows(data), wary=wary)
+        return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)))
+
+    def summary(self) -> Summary:
+        """Each mode's share, drift and noise, the held-out score, and the evidence for the number of modes."""
+        return summarise(self.mixture, self.schema, self.sample, self.predict)
+
+    def inputs(
+        self,
+        states: ArrayLike,
+        controls: ArrayLike | None,
+        context: ArrayLike | None,
+        *,
+        gate_only: bool = False,
+    ) -> Floats:
+        """States, controls and context side by side, checked. One row of controls or context serves all."""
+        parts = [as_rows("states", states, len(self.schema.state))]
+        for name, given, names in (
+            ("controls", controls, self.schema.control),
+            ("context", context, self.schema.context),
+        ):
+            first = sum(part.shape[1] for part in parts)
+            own = range(first, first + len(names))
+            if given is None and names and (not gate_only or set(own) & set(self.mixture.gate_inputs)):
+                raise InputError(f"This model needs {name}: {', '.join(names)}.")
+            rows = (
+                self.mixture.span[:, own].mean(axis=0)[None]
+                if given is None
+                else as_rows(name, given, len(names))
+            )
+            if len(rows) not in (1, len(parts[0])):
+                raise InputError(f"{name} has {len(rows)} rows, but states has {len(parts[0])}.")
+            parts.append(np.broadcast_to(rows, (len(parts[0]), len(names))))
+        return np.hstack(parts)
+
+    def _rows(self, data: Transitions) -> tuple[Floats, Floats]:
+        return _regression_rows(_checked(data).arranged_as(self.schema), self.nominal)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def fit(
+    data: Transitions,
+    modes: int | str = "auto",
+    *,
+    seed: int = 0,
+    resolution: ArrayLike | None = None,
+    experts: ExpertPrior | Sequence[ExpertPrior] | None = None,
+    gate: GatePrior | None = None,
+    nominal: Nominal | None = None,
+    robust: bool | None = None,
+    objective: "str | Adam" = "fast",
+    progress: Progress | None = None,
+) -> Model:
+    """Learn a system's modes, each one's dynamics, and where each holds.
+
+    modes: how many, or "auto" to choose by leave-one-out prediction.
+    resolution: the width of the smallest patch that matters, in the states' units. By default a tenth of
+        each state's range, for a gate over one or two states.
+    experts: one prior for all modes, or one for each, least noise first.
+    nominal: known physics, `nominal(state, control) -> next state`, written with `jax.numpy` for one row.
+        The experts then learn only what it misses.
+    robust: set aside tracker jumps, heaps of rows and steps into walls. On, unless `modes=1`.
+    objective: "fast", or one of the thesis's bounds ("tight", "further", "further2", or an `Adam`).
+    progress: called with the name of each stage as it starts.
+    """
+    gate = gate or GatePrior()
+    if resolution is not None:
+        gate = replace(gate, lengthscales=resolution)
+    options: dict[str, Any] = dict(modes=modes, seed=seed, experts=experts, gate=gate, robust=robust)
+    return fit_system(
+        _checked(data), nominal, objective, progress=progress or (lambda stage: None), **options
+    )
+
+
+def fit_system(
+    data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any
+) -> Model:
+    """`fit`, with every one of `Options` open."""
+    if isinstance(objective, str):
+        require_choice("objective", objective, ["fast", "tight", "further", "further2"])
+    schema = data.schema
+    x, y = _regression_rows(data, nominal)
+    set_aside = dict(data.dropped)
+    robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
+    if robust and len(data) and (stopped := stopped_by_wall(data.states, data.next_states)).any():
+        x, y, set_aside["stopped by a wall"] = x[~stopped], y[~stopped], int(stopped.sum())
+    angles = tuple(np.flatnonzero(schema.is_angle).tolist())
+    rounding = 1e-11 * np.abs(data.states).max(axis=0, initial=0)
+    options = Options(
+        names=schema.inputs, states=len(schema.state), angles=angles, rounding=rounding, **settings
+    )
+    mixture = fit_mixture(x, y, options)
+    if objective != "fast":
+        from staymode.model.adam import train  # Optax is slow to import, and few fits need it.
+
+        mixture = train(mixture, x, y, objective, options)
+    record = replace(mixture.record, rows=len(data), set_aside=set_aside | mixture.record.set_aside)
+    return Model(replace(mixture, record=record), schema, _runs(data), nominal)
+
+
+def _checked(data: object) -> Transitions:
+    if not isinstance(data, Transitions):
+        raise InputError(f"data must be a staymode.Transitions, but it is a {type(data).__name__}.")
+    return data
+
+
+@numerical
+def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats:
+    """Where the next state would be if the experts added nothing."""
+    states, rest = np.split(inputs, [len(schema.state)], axis=1)
+    if nominal is None:
+        return states
+    try:
+        expected = np.array(jax.vmap(nominal)(jax.numpy.asarray(states), rest[:, : len(schema.control)]))
+    except jax.errors.JAXTypeError:
+        raise InputError(
+            "nominal must be written with jax.numpy, so that plans can differentiate it."
+        ) from None
+    return as_rows("nominal's result", expected, states.shape[1])
+
+
+def _regression_rows(data: Transitions, nominal: Nominal | None) -> tuple[Floats, Floats]:
+    inputs = data.inputs
+    return inputs, data.schema.difference(data.next_states, _baseline(inputs, data.schema, nominal))
+
+
+def _runs(data: Transitions) -> Transitions:
+    """All the rows if they are few, or else evenly spaced runs of 50."""
+    if len(data) <= SAMPLE_ROWS:
+        return data
+    firsts = np.linspace(0, len(data) - 50, SAMPLE_ROWS // 50).astype(int)
+    return data[(firsts[:, None] + np.arange(50)).ravel()]

@@ -1,0 +1,86 @@
+"""Folding new rows into a fitted mixture, without the old rows and with its mode numbers kept (6.4)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.gp import regression
+from staymode.gp.runtime import bucket, numerical, pad, to_numpy
+from staymode.gp.sparse import SparseGP, choose_basis
+from staymode.model.expert import NOISE_FLOOR, Expert
+from staymode.model.gating import regate
+from staymode.model.mixture import Mixture
+
+_MOST_SLOTS = 256
+_CANDIDATES = 1024
+
+
+@numerical
+def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, wary: bool = False) -> Mixture:
+    """The posterior after these rows too. Lengthscales and signal variances stay as they are.
+
+    If `wary`, a row that no mode explains counts for the noisiest one, and no array changes shape.
+    """
+    responsibilities = mixture.explain(x, y)[1]
+    if wary:
+        responsibilities[:, -2] += responsibilities[:, -1]
+        responsibilities[:, -1] = 0
+    features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
+    experts = tuple(
+        _absorb(expert, features[own], scaled[own], weights[own], grow=not wary)
+        if (own := weights > 1e-3).any()
+        else expert
+        for expert, weights in zip(mixture.experts, responsibilities.T)
+    )
+    before = np.array([expert.count for expert in mixture.experts])[:, None] + 1e-12
+    shares = responsibilities[:, :-1]
+    reached = np.vstack([mixture.span, x[responsibilities[:, -1] < 0.5]])
+    updated = replace(
+        mixture,
+        experts=experts,
+        span=np.array([reached.min(axis=0), reached.max(axis=0)]),
+        centroids=(before * mixture.centroids + shares.T @ x) / (before + shares.sum(axis=0)[:, None]),
+        record=replace(mixture.record, rows=mixture.record.rows + len(x)),
+    )
+    return regate(updated, features, responsibilities, extend=True, grow=not wary)
+
+
+def _absorb(expert: Expert, x: Floats, y: Floats, weights: Floats, *, grow: bool) -> Expert:
+    gp = _spread(expert, x[weights >= 0.5 * weights.max()], grow)
+    sums = regression.accumulate(gp.basis, gp.prior_mean, x, y, weights)
+    gp = regression.refine(gp, sums, expert.noise)
+    count, noise = expert.count + weights.sum(), expert.noise
+    if not expert.noise_frozen:
+        total = (expert.count + 1) * noise + np.array(regression.expected_squared_error(gp, sums))
+        noise = np.maximum(total / (count + 1), NOISE_FLOOR)
+    return replace(expert, gp=to_numpy(gp), noise=noise, count=np.array(count))
+
+
+def _spread(expert: Expert, x: Floats, grow: bool) -> SparseGP:
+    """The same posterior, with inducing inputs added where `x` lies beyond the present ones.
+
+    Whitening is triangular, so the earlier weights keep their meaning and the new ones start at the prior.
+    """
+    gp, old = expert.gp, expert.gp.basis
+    kept = int(old.active.sum())
+    candidates = np.vstack([old.inducing[:kept], x[:: 1 + len(x) // _CANDIDATES]])
+    capacity = bucket(len(candidates), _CANDIDATES)
+    tolerance = max(0.05 * float((expert.noise / gp.signal_variance).min()), 1e-6)
+    slots = max(old.size, _MOST_SLOTS) if grow else old.size
+    usable = np.arange(capacity) < len(candidates)
+    wide = to_numpy(
+        choose_basis(old.kernel, old.lengthscales, pad(candidates, capacity), usable, slots, kept, tolerance)
+    )
+    size = min(slots, bucket(int(wide.active.sum()), old.size))
+    basis = replace(
+        wide, inducing=wide.inducing[:size], active=wide.active[:size], whitener=wide.whitener[:size, :size]
+    )
+    # New slots go between the old ones and the mean function's weights.
+    at, added = [old.size] * (size - old.size), np.arange(old.size, size)
+    root = np.insert(np.insert(gp.root, at, 0, axis=1), at, 0, axis=2)
+    root[:, added, added] = np.sqrt(gp.signal_variance)[:, None]
+    variance = np.insert(gp.prior_variance, at, gp.signal_variance[:, None], axis=1)
+    return SparseGP(
+        basis, np.insert(gp.prior_mean, at, 0, axis=1), variance, np.insert(gp.mean, at, 0, axis=1), root
+    )
