@@ -18,6 +18,9 @@ _HOMES = {
     "Model": "model",
     "Prediction": "model",
     "fit": "model",
+    "Adam": "model.adam",
+    "MixtureRegressor": "model.regressor",
+    "evaluate_bounds": "model.bounds",
 }
 
 __all__ = list(_HOMES)

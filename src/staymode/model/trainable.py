@@ -1,0 +1,177 @@
+"""A mixture as Adam sees it: a starting point, and free numbers that say how far it has moved from there.
+
+q(u) moves in units of its starting spread, so one learning rate suits a broad prior and a sharp posterior.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from staymode.data import Floats
+from staymode.gp.runtime import Array, pad, to_numpy
+from staymode.gp.sparse import Basis, SparseGP
+from staymode.model.bounds import mixing_gate, triangular
+from staymode.model.expert import NOISE_FLOOR, Expert
+from staymode.model.fitting import Options
+from staymode.model.gate import Gate
+from staymode.model.mixture import Mixture
+from staymode.model.priors import ExpertPrior, positive
+from staymode.model.scaling import Scaling
+
+_LONGEST_LOG_MOVE = 20.0
+_INDUCING_STRIDE = 0.2
+
+Parts = tuple[tuple[Expert, ...], Gate | None]
+
+
+class Move(NamedTuple):
+    """One GP's distance from its start. The first three are logarithms of ratios."""
+
+    lengthscales: Array
+    signal_variance: Array
+    noise_variance: Array
+    inducing: Array
+    mean: Array
+    root: Array
+
+
+def moved(start: Parts, moves: Sequence[Move]) -> Parts:
+    """The experts and gate after one move each, the gate's last."""
+    experts, gate = start
+    return tuple(
+        replace(expert, gp=_moved_gp(expert.gp, move), noise=expert.noise * jnp.exp(move.noise_variance))
+        for expert, move in zip(experts, moves)
+    ), gate and replace(gate, gp=_moved_gp(gate.gp, moves[-1]))
+
+
+def _moved_gp(gp: SparseGP, move: Move) -> SparseGP:
+    old, identity = gp.basis, jnp.eye(gp.mean.shape[1])
+    inducing = old.inducing + _INDUCING_STRIDE * jnp.minimum(old.lengthscales, 1) * move.inducing
+    basis = Basis.at(old.kernel, old.lengthscales * jnp.exp(move.lengthscales), inducing, old.active)
+    smooth = jnp.arange(len(identity)) < old.size
+    variance = gp.prior_variance * jnp.exp(move.signal_variance[:, None] * smooth)
+    stretch = jnp.tril(move.root, -1) + identity * jnp.exp(identity * move.root)
+    # Spare slots stay at the prior, where an update expects to find them.
+    used = jnp.ones(len(identity)).at[: old.size].set(old.active)
+    root = used[:, None] * (gp.root @ stretch) * used
+    root += identity * (1 - used) * jnp.sqrt(variance[:, :1, None])
+    mean = gp.mean + used * jnp.einsum("pfg,pg->pf", gp.root, move.mean)
+    return SparseGP(basis, gp.prior_mean, variance, mean, root)
+
+
+def starting_point(mixture: Mixture) -> tuple[Parts, list[Move]]:
+    """The parts that training moves, and a move of zero for each."""
+    experts = tuple(replace(expert, gp=triangular(expert.gp)) for expert in mixture.experts)
+    gate = mixing_gate(mixture)
+    gate = gate and replace(gate, gp=triangular(gate.gp))
+    # The gating functions share one signal variance, and have no noise.
+    variances = [(expert.gp, expert.noise, expert.noise) for expert in experts]
+    variances += [(gate.gp, np.ones(1), np.ones(0))] if gate else []
+    return (experts, gate), [
+        Move(*map(np.zeros_like, (gp.basis.lengthscales, signal, noise, gp.basis.inducing, gp.mean, gp.root)))
+        for gp, signal, noise in variances
+    ]
+
+
+def move_limits(mixture: Mixture, options: Options, learn_inducing: bool) -> tuple[list[Move], list[Move]]:
+    """The least and greatest moves. Both are zero for whatever is frozen."""
+
+    def reach(frozen: Sequence[str]) -> tuple[Move, Move]:
+        logs = [_LONGEST_LOG_MOVE * (name not in frozen) for name in Move._fields[:3]]
+        high = Move(*logs, np.inf if learn_inducing else 0.0, np.inf, np.inf)  # type: ignore[call-arg]
+        return Move(*(-limit for limit in high)), high
+
+    lows, highs = [], []
+    for expert in mixture.experts:
+        low, high = reach(_frozen(expert, options, mixture.scaling))
+        floor = np.clip(np.log(NOISE_FLOOR / expert.noise), low.noise_variance, 0)
+        lows.append(low._replace(noise_variance=floor))
+        highs.append(high)
+    if (gate := mixing_gate(mixture)) and mixture.survey:
+        low, high = reach(options.gate.frozen)
+        if options.states:
+            room = np.log(mixture.survey.resolution / gate.gp.basis.lengthscales)
+            high = high._replace(lengthscales=np.minimum(high.lengthscales, room))
+        lows.append(low)
+        highs.append(high)
+    return lows, highs
+
+
+def _priors(options: Options) -> list[ExpertPrior]:
+    experts = options.experts or ExpertPrior()
+    return [experts] if isinstance(experts, ExpertPrior) else list(experts)
+
+
+def _values(expert: Expert) -> dict[str, Floats]:
+    gp = expert.gp
+    return dict(zip(Move._fields, (gp.basis.lengthscales, gp.signal_variance, expert.noise)))
+
+
+def _given(prior: ExpertPrior, scaling: Scaling) -> dict[str, Floats]:
+    """The hyperparameters that the prior sets, in the model's units."""
+    given = {
+        name: positive(name, value, len(scaling.output_scale)) / scaling.output_scale**2
+        for name in ("signal_variance", "noise_variance")
+        if (value := getattr(prior, name)) is not None
+    }
+    if prior.lengthscales is not None:
+        lengthscales = positive("lengthscales", prior.lengthscales, len(scaling.input_scale))
+        given["lengthscales"] = lengthscales[scaling.owners] / scaling.feature_scale
+    return given
+
+
+def _frozen(expert: Expert, options: Options, scaling: Scaling) -> list[str]:
+    """Sorting by noise may have parted an expert from its prior, so it is known by the values it holds."""
+    values = _values(expert)
+    return ["noise_variance"] * expert.noise_frozen + [
+        name
+        for prior in _priors(options)
+        for name in prior.frozen
+        if np.allclose(values[name], _given(prior, scaling)[name], rtol=1e-9, atol=0)
+    ]
+
+
+def forgotten(mixture: Mixture, x: Floats, options: Options, rng: np.random.Generator) -> Mixture:
+    """The same design with nothing learned, as the thesis starts (Tables 3.2 to 3.4). `x` holds features.
+
+    Inducing inputs are random rows, and q(u) is the prior. Unless their priors say otherwise, the experts
+    run from smooth and quiet to rough and noisy, which is what tells them apart.
+    """
+    priors, experts = _priors(options), []
+    for k, expert in enumerate(mixture.experts):
+        prior, rank = priors[k % len(priors)], k / (mixture.modes - 1) if mixture.modes > 1 else 0.7
+        values = {
+            "lengthscales": np.full(x.shape[1], 2 * 0.15**rank * np.sqrt(x.shape[1])),
+            "signal_variance": np.full(len(expert.noise), 0.1 * 10**rank),
+            "noise_variance": np.full(len(expert.noise), 0.03 * 30**rank),
+        }
+        values |= _given(prior, mixture.scaling)
+        values |= {name: _values(expert)[name] for name in _frozen(expert, options, mixture.scaling)}
+        places = None if prior.inducing is not None and np.ndim(prior.inducing) else x
+        gp = _prior_gp(expert.gp, values["lengthscales"], values["signal_variance"], places, rng)
+        noise = values["noise_variance"]
+        experts.append(replace(expert, gp=gp, noise=noise, correlation=np.eye(len(noise))))
+    gate = mixture.gate
+    if mixture.modes > 1 and gate and mixture.survey:
+        chosen = options.states or options.gate.lengthscales is not None
+        lengthscales = mixture.survey.resolution * (1 if chosen else 1.5)
+        signal = np.full(len(gate.gp.mean), options.gate.signal_variance or 3.0)
+        gate = replace(gate, gp=_prior_gp(gate.gp, lengthscales, signal, x[:, gate.columns], rng))
+    return replace(mixture, experts=tuple(experts), gate=gate)
+
+
+def _prior_gp(
+    gp: SparseGP, lengthscales: Floats, signal: Floats, places: Floats | None, rng: np.random.Generator
+) -> SparseGP:
+    size, inducing, active = gp.basis.size, gp.basis.inducing, gp.basis.active
+    if places is not None:
+        picked = rng.choice(places, min(size, len(places)), replace=False)
+        inducing, active = pad(picked, size), pad(np.ones(len(picked)), size)
+    free = gp.prior_variance > 0
+    variance = np.where(np.arange(free.shape[1]) < size, signal[:, None], 1.0 * free)
+    mean = np.where(free, 0, gp.prior_mean)
+    basis = to_numpy(Basis.at(gp.basis.kernel, lengthscales, inducing, active))
+    return SparseGP(basis, mean, variance, mean, np.sqrt(variance)[:, None] * np.eye(free.shape[1]))
