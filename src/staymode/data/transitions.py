@@ -16,8 +16,7 @@ from staymode.errors import InputError
 class Schema:
     """What the columns are called, which states are angles in radians, and the step in seconds.
 
-    `time`, `episode` and `next_state` name the columns that a log was read with, so that a later log can
-    be read the same way.
+    The fields from `time` on say how the log was read, so that a later one can be read the same way.
     """
 
     state: tuple[str, ...]
@@ -28,6 +27,8 @@ class Schema:
     time: str | None = None
     episode: str | None = None
     next_state: tuple[str, ...] = ()
+    time_unit: str | None = None
+    max_gap: float | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:

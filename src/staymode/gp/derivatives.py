@@ -12,6 +12,19 @@ def prior_slope_variance(gp: SparseGP) -> Array:
     return -2 * KERNELS[gp.basis.kernel].slope(0.0) / gp.basis.lengthscales**2
 
 
+def mean_jacobian(gp: SparseGP, x: Array) -> Array:
+    """The mean of ∂f/∂x alone, (N, P, I), in time linear in M."""
+    basis, size = gp.basis, gp.basis.size
+    scaled, inducing = x / basis.lengthscales, basis.inducing / basis.lengthscales
+    slope = KERNELS[basis.kernel].slope(squared_distances(scaled, inducing))
+    smooth = (gp.mean[:, :size] @ basis.whitener).T
+    towards = jnp.tensordot(slope, smooth[:, :, None] * inducing[:, None], axes=1)
+    return (
+        2 * ((slope @ smooth)[:, :, None] * scaled[:, None] - towards) / basis.lengthscales
+        + gp.mean[:, size + 1 :]
+    )
+
+
 def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
     """The mean (N, P, I) and covariance (N, P, I, I) of ∂f/∂x at (N, I) inputs."""
     basis = gp.basis

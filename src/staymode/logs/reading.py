@@ -55,17 +55,17 @@ def read_logs(
         time=time,
         episode=episode,
         next_state=as_names(next_state),
+        time_unit=time_unit,
+        max_gap=_seconds("max_gap", max_gap),
     )
-    return read_like(source, schema, time_unit=time_unit, max_gap=max_gap)
+    return read_like(source, schema)
 
 
-def read_like(
-    source: Source, schema: Schema, *, time_unit: str | None = None, max_gap: float | None = None
-) -> Transitions:
+def read_like(source: Source, schema: Schema) -> Transitions:
     """Read a later log with the names, step and angles of `schema`, such as a fitted model's."""
     _check(schema)
+    time_unit, max_gap = schema.time_unit, schema.max_gap
     require_choice("time_unit", time_unit, [None, *UNITS])
-    max_gap = _seconds("max_gap", max_gap)
     dropped: Dropped = Counter()
     # Each log gives its inputs and next states, or signals that wait until the step has been chosen.
     parts: list[tuple[str, tuple[Floats, Floats] | list[Signal]]] = []

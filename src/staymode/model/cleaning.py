@@ -38,6 +38,18 @@ def heaped(scaled: Floats, rng: np.random.Generator) -> Mask:
     return crowded & (rng.random(len(cell)) > allowance / counts[cell])
 
 
+def rounding_variance(column: Floats) -> float:
+    """What rounding adds to a column that was recorded in coarse steps, or 0.
+
+    No expert may claim less noise, or one would collapse onto a value that happens to repeat.
+    """
+    values, counts = np.unique(column, return_counts=True)
+    tied = (counts[1:] > 1) | (counts[:-1] > 1)
+    if len(values) < 10 or (counts > 1).sum() < 3:
+        return 0.0
+    return float(np.median(np.diff(values)[tied]) ** 2 / 12)
+
+
 def stopped_by_wall(states: Floats, next_states: Floats) -> Mask:
     """Steps that end exactly on a limit that many others end on, and so don't show the dynamics."""
     stopped = np.zeros(len(states), dtype=bool)

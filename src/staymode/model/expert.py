@@ -1,6 +1,7 @@
 """One mode's dynamics: a sparse GP with Gaussian noise, fitted to weighted rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from staymode.gp import regression
 from staymode.gp.minimise import minimise
 from staymode.gp.runtime import Array, bucket, map_rows, pad, pytree, static, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, choose_basis
+from staymode.model.cleaning import rounding_variance
 from staymode.model.priors import ExpertPrior, positive
 from staymode.model.scaling import Scaling
 
@@ -42,6 +44,7 @@ class _Hyperprior:
     centre: Array
     precision: Array
     frozen: Array
+    noise_floor: Array
     mean_terms: Array  # 1 for each of (intercept, slopes) that the mean function has
 
 
@@ -50,10 +53,9 @@ def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array
     inputs = len(basis.lengthscales)
     values = jnp.exp(logs)
     signal, noise, slope = values[inputs:].reshape(3, -1, 1)
-    floor = NOISE_FLOOR * (1 - prior.frozen[inputs:].reshape(3, -1)[1])
     parts = (signal, basis.size), (4 * prior.mean_terms[0], 1), (slope * prior.mean_terms[1], inputs)
     variance = jnp.hstack([jnp.broadcast_to(value, (len(signal), width)) for value, width in parts])
-    return values[:inputs], variance, noise[:, 0] + floor
+    return values[:inputs], variance, noise[:, 0] + prior.noise_floor
 
 
 @jax.jit
@@ -111,7 +113,7 @@ class ExpertFit:
     variances: Floats
     short_of_inducing: bool
 
-    @property
+    @cached_property
     def log_density(self) -> Floats:
         return gaussian_log_density(self.errors, self.variances, self.expert.correlation)
 
@@ -128,6 +130,7 @@ class ExpertFitter:
         self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool
     ) -> None:
         self.x, self.y, self.scaling, self.small = x, y, scaling, small
+        self.noise_floor = NOISE_FLOOR + np.array([rounding_variance(column) for column in y.T])
         self._luck = rng.random(len(x))
 
     def fit(
@@ -215,7 +218,8 @@ class ExpertFitter:
             columns.append([np.broadcast_to(value, size) for value in row])
         centres, precisions, frozen, starts = np.hstack(columns)
         terms = np.array([prior.mean != "zero", prior.mean == "linear"], dtype=float)
-        return _Hyperprior(centres, precisions, frozen, terms), starts
+        floor = self.noise_floor * ("noise_variance" not in prior.frozen)
+        return _Hyperprior(centres, precisions, frozen, floor, terms), starts
 
 
 def linear_fit(design: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -75,8 +75,6 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
         )
 
     def finish(search: Search, found: Candidate) -> Mixture:
-        options.progress("finding the modes")
-        found = _grow(search, found, modes)
         found = _complete(search, found, modes, priors, options.wary)
         options.progress("fitting the gate")
         return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside))
@@ -85,7 +83,9 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     sample = np.arange(len(x)) if len(x) <= MOST_ROWS else rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False)
     search = search_on(sample, np.ones(len(sample)))
     options.progress("fitting one mode")
-    mixture = finish(search, search.single(inliers[sample] * 1.0))
+    found = search.single(inliers[sample] * 1.0)
+    options.progress("finding the modes")
+    mixture = finish(search, _grow(search, found, modes))
     if len(x) > MOST_ROWS:
         options.progress("learning from every row")
         shares = mixture.explain(x, y)[1]
@@ -100,8 +100,8 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
             search = search_on(sample, represents)
             search.trials = trials
             inputs = mixture.gate_inputs if mixture.modes > 1 else search.neighbours.first_guess
-            found = search.settle(shares[sample, :-1], [None] * mixture.modes, inputs)
-            if len(_grow(search, found, modes).fits) > mixture.modes:
+            found = _grow(search, search.settle(shares[sample, :-1], [None] * mixture.modes, inputs), modes)
+            if len(found.fits) > mixture.modes:
                 mixture = finish(search, found)
                 shares = mixture.explain(x, y)[1]
         mixture = _condition_on_all(mixture, x, y, shares)
@@ -178,7 +178,7 @@ def _complete(
     while len(fits) < (modes or 0):
         fits.append(_spare(search, found, np.zeros(len(shares)), priors[0]))
         shares = np.column_stack([shares, fits[-1].weights])
-    found = Candidate(fits, found.inputs, np.column_stack([shares, wild]), found.score)
+    found = replace(found, fits=fits, responsibilities=np.column_stack([shares, wild]))
     if len(priors) > 1:
         fits = [search.fitter.fit(fit.weights, prior) for fit, prior in zip(fits, priors)]
         found = search.settle(found.shares, fits, found.inputs, prune=False)

@@ -56,8 +56,8 @@ class GateDesign:
             return None, None, np.zeros_like(evidence)
         inputs = self._inputs(neighbours, found)
         columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
-        points, resolution = neighbours.x[:, columns], self._resolution(inputs, columns)
-        wild = found.responsibilities[:, -1] > 0.5
+        points, wild = neighbours.x[:, columns], found.responsibilities[:, -1] > 0.5
+        resolution = self._resolution(inputs, columns, points[~wild])
         used = (
             ~wild & ~_near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
         )
@@ -93,11 +93,13 @@ class GateDesign:
         varied = [i for i in self.candidates if np.ptp(fit.expert.gp.basis.inducing[:, i]) > 0]
         return [i for i in varied if slopes[:, owners == i].max() < 0.4] or varied
 
-    def _resolution(self, inputs: Inputs, columns: Array) -> Floats:
+    def _resolution(self, inputs: Inputs, columns: Array, points: Floats) -> Floats:
         owners, scaling = self.scaling.owners[columns], self.scaling
         if self.prior.lengthscales is None:
-            default = 2 / _PATCHES[min(len(inputs), 4)] * scaling.input_scale[owners]
-            return default / scaling.feature_scale[columns]
+            # An explorer's range is the environment's, which the scaling holds. A log's excludes its outliers.
+            extent = np.ptp(points, axis=0) if len(points) and not self.wary else np.zeros(len(columns))
+            extent = np.where(np.isin(owners, scaling.angles), 2 * np.pi, np.where(extent > 1e-3, extent, 2))
+            return extent / _PATCHES[min(len(inputs), 4)]
         given = dict(
             zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates)))
         )

@@ -15,6 +15,7 @@ from staymode.gp.runtime import Array
 
 Inputs = tuple[int, ...]
 MOST_GATE_INPUTS = 4
+_FOLDS = 5
 
 
 class Neighbours:
@@ -48,6 +49,24 @@ class Neighbours:
         overall = (shares.sum(axis=0) + 1e-3) / (shares.sum() + 1e-3 * shares.shape[1])
         votes = 0.1 * overall + (self.voters(inputs) @ shares if inputs else np.zeros_like(shares))
         return votes / votes.sum(axis=1, keepdims=True)
+
+    def blind_vote(self, inputs: Inputs, evidence: Floats, overall: Floats, counted: Floats) -> Floats:
+        """Each row's mode probabilities (N, K), with no trace in them of the row's own outcome.
+
+        A plain vote flatters: a row sways its neighbours, who then vote for it. So the modes are inferred
+        afresh from the log `evidence` of the `counted` rows, once for each fold, with that fold hidden.
+        """
+        rows, modes = evidence.shape
+        prior = np.broadcast_to(overall, (rows, _FOLDS, modes))
+        fold = np.random.default_rng(0).integers(_FOLDS, size=rows)
+        shown = ((fold[:, None] != np.arange(_FOLDS)) * counted[:, None])[:, :, None]
+        likelihood = np.exp(evidence - evidence.max(axis=1, keepdims=True))[:, None]
+        for _ in range(4 if inputs else 0):
+            shares = prior * likelihood
+            shares *= shown / (shares @ np.ones((modes, 1)))
+            prior = 0.1 * overall + (self.voters(inputs) @ shares.reshape(rows, -1)).reshape(shares.shape)
+        own = prior[np.arange(rows), fold]
+        return own / own.sum(axis=1, keepdims=True)
 
     @property
     def first_guess(self) -> Inputs:

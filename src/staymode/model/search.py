@@ -11,7 +11,7 @@ from staymode.model import outliers
 from staymode.model.expert import ExpertFit, ExpertFitter
 from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.priors import ExpertPrior
-from staymode.model.splits import propose_splits
+from staymode.model.splits import propose_splits, separate_places
 
 # Noise under this share of an output's variance is as likely the GP's own approximation error.
 _NEGLIGIBLE_NOISE = 4e-6
@@ -31,11 +31,15 @@ class Trial:
 
 @dataclass(frozen=True)
 class Candidate:
-    """Experts, the inputs that tell them apart, and responsibilities (N, K + 1), the outliers' last."""
+    """Experts, the inputs that tell them apart, and responsibilities (N, K + 1), the outliers' last.
+
+    `votes` are mode probabilities blind to each row's outcome, and `score` the log density under them.
+    """
 
     fits: list[ExpertFit]
     inputs: Inputs
     responsibilities: Floats
+    votes: Floats
     score: float
 
     @property
@@ -45,6 +49,35 @@ class Candidate:
     @property
     def counts(self) -> Floats:
         return self.shares.sum(axis=0)
+
+    def divided(self, k: int, moved: Floats) -> tuple[Floats, list[ExpertFit | None]]:
+        """Shares and warm starts once the part `moved` of each of expert k's rows has gone to a new expert."""
+        shares = np.column_stack([self.shares, self.shares[:, k] * moved])
+        shares[:, k] -= shares[:, -1]
+        return shares, [*self.fits[:k], None, *self.fits[k + 1 :], None]
+
+
+def _distance(a: ExpertFit, b: ExpertFit, weights: Floats) -> float:
+    """The weighted median of the squared gap between two experts' predictions, in their variances."""
+    apart = ((a.errors - b.errors) ** 2 / (a.variances + b.variances + _NEGLIGIBLE_NOISE)).max(axis=1)
+    return float(np.quantile(apart, 0.5, weights=weights + 1e-12, method="inverted_cdf"))
+
+
+def _contrast(candidate: Candidate, pair: tuple[int, int]) -> tuple[float, float]:
+    """Two experts' largest ratio of noise variances, and how far apart they predict where they meet."""
+    a, b = (candidate.fits[k] for k in pair)
+    ratio = np.log((a.expert.noise + _NEGLIGIBLE_NOISE) / (b.expert.noise + _NEGLIGIBLE_NOISE))
+    return float(np.exp(np.abs(ratio).max())), _distance(a, b, candidate.votes[:, pair].prod(axis=1))
+
+
+def _locality(candidate: Candidate, pair: tuple[int, int]) -> float:
+    """Of what knowing each row's mode would gain between two modes, the part that knowing its place gains."""
+    shares, votes = candidate.shares[:, pair], candidate.votes[:, pair]
+    evidence = np.column_stack([candidate.fits[k].log_density for k in pair])
+    likelihood, weights = np.exp(evidence - evidence.max(axis=1, keepdims=True)), shares.sum(axis=1)
+    by_chance = -weights @ np.log(likelihood @ shares.sum(axis=0) / weights.sum())
+    by_place = -weights @ np.log((likelihood * votes).sum(axis=1) / votes.sum(axis=1))
+    return float(1 - by_place / (by_chance + 1e-9))
 
 
 class Search:
@@ -83,7 +116,7 @@ class Search:
                 break
             better = []
             for shares, starts in self._proposals(best, forced):
-                candidate = self.settle(shares, starts, best.inputs, reconsider=True)
+                candidate = self.settle(shares, starts, best.inputs, reconsider=True, to_beat=best.score)
                 flaw = self._flaw(candidate, forced)
                 gain = candidate.score - best.score - self._price(candidate, forced)
                 self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
@@ -91,11 +124,15 @@ class Search:
                     better.append(candidate)
                 elif gain > 0 and len(candidate.fits) > 2:
                     better += self._mended(candidate, best, forced)
+            better = better or self._pulled_apart(best)
             if not better:
                 break
             best = max(better, key=lambda candidate: candidate.score)
         while not forced and len(best.fits) > 2:
-            smaller = self._without(best, int(best.counts.argmin()))
+            k = int(best.counts.argmin())
+            if all(self._far_apart(best, k, other) for other in range(len(best.fits)) if other != k):
+                break
+            smaller = self._without(best, k)
             if smaller.score < best.score - self._price(best, forced) or self._flaw(smaller, forced):
                 break
             self._record(best, "gains too little")
@@ -111,6 +148,7 @@ class Search:
         reconsider: bool = False,
         sweeps: int = 6,
         prune: bool = True,
+        to_beat: float = -np.inf,
     ) -> Candidate:
         """EM: refit each expert whose rows have changed, then share the rows out again.
 
@@ -124,7 +162,8 @@ class Search:
             if reconsider and sweep in (0, 2) and len(settled) > 1 and len(self.neighbours.candidates) > 2:
                 inputs = self.neighbours.relevant(shares)
             candidate = self._share_out(settled, shares, inputs)
-            if abs(candidate.score - score) < 0.3 + 1e-3 * len(shares):
+            progress = candidate.score - score
+            if progress < 0.3 + 1e-3 * len(shares) or candidate.score + 3 * progress < to_beat:
                 break
             fits, shares, score = list(settled), candidate.shares, candidate.score
         return candidate
@@ -150,9 +189,15 @@ class Search:
         for _ in range(4):
             gate = np.log(self.neighbours.vote(inputs, shares)) if len(fits) > 1 else 0.0
             share = outliers.estimate_share(wild) if self.robust else 0.0
-            scores, responsibilities = outliers.mix(gate + evidence, self.fitter.y, share)
+            responsibilities = outliers.mix(gate + evidence, self.fitter.y, share)[1]
             shares, wild = responsibilities[:, :-1], responsibilities[:, -1]
-        return Candidate(fits, inputs, responsibilities, float(scores.sum()))
+        overall = self.neighbours.vote((), shares)[0]
+        votes = self.neighbours.blind_vote(inputs if len(fits) > 1 else (), evidence, overall, 1 - wild)
+        # Modes that overlap everywhere are best served by their overall shares.
+        score = max(
+            outliers.mix(np.log(gate) + evidence, self.fitter.y, share)[0].sum() for gate in (votes, overall)
+        )
+        return Candidate(fits, inputs, responsibilities, votes, float(score))
 
     def _proposals(self, best: Candidate, forced: bool) -> Iterator[tuple[Floats, list[ExpertFit | None]]]:
         """Row shares and warm starts for one mode more."""
@@ -175,9 +220,26 @@ class Search:
             )
             both = (promise > 0 or thorough) and not alike
             for split in [of_outputs, of_residuals] if both else [max(splits[k], key=lambda s: s.promise)]:
-                shares = np.column_stack([best.shares, best.shares[:, k] * split.shares])
-                shares[:, k] -= shares[:, -1]
-                yield shares, [*best.fits[:k], None, *best.fits[k + 1 :], None]
+                yield best.divided(k, split.shares)
+
+    def _pulled_apart(self, best: Candidate) -> list[Candidate]:
+        """Patches that don't touch, each with dynamics of its own.
+
+        One GP predicts them as well as two do, by bending in the space between, so no gain is asked for.
+        """
+        for k, fit in enumerate(best.fits if self.territorial and best.inputs else []):
+            if (piece := separate_places(fit, self.neighbours, best.inputs)) is not None:
+                candidate = self.settle(*best.divided(k, piece), best.inputs, sweeps=2, prune=False)
+                no_worse = candidate.score > best.score - self._price(candidate, False)
+                if no_worse and self._far_apart(candidate, k, -1) and not self._flaw(candidate, False):
+                    self._record(candidate, "")
+                    return [candidate]
+        return []
+
+    def _far_apart(self, candidate: Candidate, j: int, k: int) -> bool:
+        """Whether two experts' predictions differ by over four standard deviations on each one's rows."""
+        a, b = candidate.fits[j], candidate.fits[k]
+        return self.territorial and all(_distance(a, b, candidate.shares[:, own]) > 16 for own in (j, k))
 
     def _without(self, candidate: Candidate, k: int) -> Candidate:
         """The candidate refitted after expert k's rows have gone to whichever others suit them."""
@@ -204,29 +266,16 @@ class Search:
     def _flaw(self, candidate: Candidate, forced: bool) -> str:
         if candidate.counts.min() < _SMALLEST_MODE:
             return "a mode is empty"
-        votes = self.neighbours.vote(candidate.inputs, candidate.shares)
         for pair in combinations(range(len(candidate.fits)), 2):
             shares = candidate.shares[:, pair]
-            weights = shares.sum(axis=1)
-            noise_ratio, distance = self._contrast(candidate, pair, votes)
-            if noise_ratio < 2 and distance < 1 and not forced:
+            noise_ratio, distance = _contrast(candidate, pair)
+            if noise_ratio < 2 and distance < 1 and (self.territorial or not forced):
                 return "two modes are alike"
-            labels, local = shares[:, 0] / (weights + 1e-12), votes[:, pair[0]] / votes[:, pair].sum(axis=1)
-            chance = weights @ (labels - shares[:, 0].sum() / weights.sum()) ** 2
-            if weights @ (labels - local) ** 2 > 0.85 * chance:
+            if _locality(candidate, pair) < (0.1 if forced or not self.territorial else 0.25):
                 common = (self.represents @ shares).min() > _MORE_THAN_A_FEW
                 if not common or (self.territorial and noise_ratio < 25 and distance < 9):
                     return "a mode has no place of its own"
         return ""
-
-    def _contrast(self, candidate: Candidate, pair: tuple[int, int], votes: Floats) -> tuple[float, float]:
-        """Two experts' largest ratio of noise variances, and how far apart they predict where they meet."""
-        a, b = (candidate.fits[k] for k in pair)
-        ratio = np.log((a.expert.noise + _NEGLIGIBLE_NOISE) / (b.expert.noise + _NEGLIGIBLE_NOISE))
-        border = votes[:, pair].prod(axis=1) + 1e-12
-        apart = ((a.errors - b.errors) ** 2 / (a.variances + b.variances + _NEGLIGIBLE_NOISE)).max(axis=1)
-        distance = np.quantile(apart, 0.5, weights=border, method="inverted_cdf")
-        return float(np.exp(np.abs(ratio).max())), float(distance)
 
     def _record(self, candidate: Candidate, flaw: str) -> None:
         trial = Trial(len(candidate.fits), candidate.score / len(self.represents), flaw)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from staymode.data import Floats
@@ -50,6 +51,19 @@ def propose_splits(
         full = full if full @ fit.weights < 0.5 * fit.weights.sum() else 1 - full
         splits.append(Split(score - penalty - weights @ fit.log_density[rows], full))
     return splits
+
+
+def separate_places(fit: ExpertFit, neighbours: Neighbours, inputs: Inputs) -> Floats | None:
+    """The second largest connected piece of the expert's rows, if they lie in several places."""
+    own = np.flatnonzero(fit.weights > 0.9)
+    links = neighbours.voters(inputs)[own][:, own] > 0.4
+    piece = connected_components(links, directed=False)[1]
+    sizes = np.bincount(piece)
+    if len(sizes) < 2 or np.sort(sizes)[-2] < 2 * neighbours.x.shape[1] + 6:
+        return None
+    shares = np.zeros(len(fit.weights))
+    shares[own[piece == np.argsort(sizes)[-2]]] = 1
+    return shares
 
 
 def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Generator) -> Floats:

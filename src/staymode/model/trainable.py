@@ -14,6 +14,7 @@ from staymode.data import Floats
 from staymode.gp.runtime import Array, pad, to_numpy
 from staymode.gp.sparse import Basis, SparseGP
 from staymode.model.bounds import mixing_gate, triangular
+from staymode.model.cleaning import rounding_variance
 from staymode.model.expert import NOISE_FLOOR, Expert
 from staymode.model.fitting import Options
 from staymode.model.gate import Gate
@@ -76,8 +77,10 @@ def starting_point(mixture: Mixture) -> tuple[Parts, list[Move]]:
     ]
 
 
-def move_limits(mixture: Mixture, options: Options, learn_inducing: bool) -> tuple[list[Move], list[Move]]:
-    """The least and greatest moves. Both are zero for whatever is frozen."""
+def move_limits(
+    mixture: Mixture, y: Floats, options: Options, learn_inducing: bool
+) -> tuple[list[Move], list[Move]]:
+    """The least and greatest moves, for scaled outputs `y`. Both are zero for whatever is frozen."""
 
     def reach(frozen: Sequence[str]) -> tuple[Move, Move]:
         logs = [_LONGEST_LOG_MOVE * (name not in frozen) for name in Move._fields[:3]]
@@ -85,9 +88,10 @@ def move_limits(mixture: Mixture, options: Options, learn_inducing: bool) -> tup
         return Move(*(-limit for limit in high)), high
 
     lows, highs = [], []
+    least_noise = NOISE_FLOOR + np.array([rounding_variance(column) for column in y.T])
     for expert in mixture.experts:
         low, high = reach(_frozen(expert, options, mixture.scaling))
-        floor = np.clip(np.log(NOISE_FLOOR / expert.noise), low.noise_variance, 0)
+        floor = np.clip(np.log(least_noise / expert.noise), low.noise_variance, 0)
         lows.append(low._replace(noise_variance=floor))
         highs.append(high)
     if (gate := mixing_gate(mixture)) and mixture.survey:

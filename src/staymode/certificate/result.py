@@ -1,0 +1,98 @@
+"""What a certificate says, and why a path can fail to get one."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.data.printing import Printable, numbers
+
+# reason: what happened, what to try
+REASONS = {
+    "unseen": ("the path crosses unseen ground", "Log transitions there, or explore"),
+    "boundary": (
+        "the path comes too near a boundary between modes",
+        "Fly it with feedback, or log more transitions there",
+    ),
+    "other_mode": ("the path runs through another mode", "Try a longer horizon, or allow that mode too"),
+    "start_mode": ("the start is in another mode", "Move the start, or name its mode as desired"),
+    "target_mode": ("the target is in another mode", "Move the target, or allow that mode too"),
+    "out_of_reach": ("the target is out of reach in this horizon", "Try a longer horizon or wider limits"),
+    "control_limits": ("a control is outside its limits", "Keep within them, or pass wider control limits"),
+    "state_limits": ("the path may break the state limits", "Fly it with feedback, or widen the limits"),
+    "step_risk": (
+        "a step is riskier than step_risk allows",
+        "Log more transitions there, or raise step_risk",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One of `REASONS`, the step at which it arises, and the expected state there."""
+
+    reason: str
+    step: int
+    state: Floats
+
+    def __str__(self) -> str:
+        what, advice = REASONS[self.reason]
+        return f"{what}, at step {self.step} near {numbers(self.state)}. {advice}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"reason": self.reason, "step": self.step, "state": self.state.tolist(), "message": str(self)}
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate(Printable):
+    """The evidence that a path stays in the desired modes, from `draws` simulated flights.
+
+    probability: the share of those flights that stayed all the way.
+    lower_bound: what that share proves at 99% confidence. To be certified it must reach 1 − delta.
+    step_probabilities: (T + 1,) the share in a desired mode at each state, whatever came before (4.41).
+    survival: (T + 1,) the share that has stayed through each step.
+    states, deviations: (T + 1, D) the flights' mean and standard deviation.
+    feedback: whether the promise is for flight under the plan's feedback gains.
+    """
+
+    delta: float
+    probability: float
+    lower_bound: float
+    draws: int
+    desired: tuple[int, ...]
+    feedback: bool
+    step_probabilities: Floats
+    survival: Floats
+    states: Floats
+    deviations: Floats
+    failure: Failure | None
+
+    @property
+    def certified(self) -> bool:
+        return self.failure is None
+
+    @property
+    def reason(self) -> str | None:
+        return self.failure.reason if self.failure else None
+
+    def __bool__(self) -> bool:
+        return self.certified
+
+    @property
+    def evidence(self) -> str:
+        return (
+            f"{self.probability:.1%} of {self.draws:,} simulated flights{' with feedback' * self.feedback} stay in "
+            f"mode {' or '.join(map(str, self.desired))} (at least {self.lower_bound:.1%}; {1 - self.delta:.1%} is needed)."
+        )
+
+    def __str__(self) -> str:
+        return f"{verdict(self.failure)}\n{self.evidence}"
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {field.name: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)[:-1]}
+        return {"certified": self.certified, **plain, "failure": self.failure and self.failure.to_dict()}
+
+
+def verdict(failure: Failure | None) -> str:
+    return "Certified." if failure is None else f"Not certified: {failure}"

@@ -1,0 +1,87 @@
+"""Geodesics of any metric, by Hermite-Simpson collocation of the geodesic equation (4.28)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.integrate import solve_bvp
+
+from staymode.data import Floats
+from staymode.gp.minimise import minimise
+from staymode.gp.runtime import Array, map_rows
+from staymode.planning.roadmap import along
+
+# metric(parameters, (N, d) points) -> (N, d, d)
+Metric = Callable[[Any, Array], Array]
+
+_TIMES = np.linspace(0, 1, 97)
+_WAVES = np.pi * np.arange(1, 33)
+_SINES = np.sin(np.outer(_TIMES, _WAVES)) / _WAVES
+_MOST_NODES = 256
+
+
+def acceleration(metric: Metric, parameters: Any, x: Array, velocity: Array) -> Array:
+    """ẍ = −Γ(ẋ, ẋ) = G⁻¹ (½ ∇ ẋᵀGẋ − Ġ ẋ). The thesis's 4.27 has only one of these terms."""
+    tensor, derivative = jax.linearize(partial(metric, parameters), x)
+    (pull,) = jax.linear_transpose(derivative, x)(0.5 * velocity[:, :, None] * velocity[:, None])
+    return jnp.linalg.solve(tensor, pull[..., None] - derivative(velocity) @ velocity[..., None])[..., 0]
+
+
+_acceleration = jax.jit(acceleration, static_argnums=0)
+
+
+def squared_lengths(metric: Metric, parameters: Any, path: Array) -> Array:
+    """Δxᵀ G Δx for each piece of a polyline (4.38). The energy is their sum; the length, their roots' sum."""
+    moves = jnp.diff(path, axis=0)
+    return jnp.einsum("ni,nij,nj->n", moves, metric(parameters, path[:-1] + moves / 2), moves)
+
+
+_squared_lengths = jax.jit(squared_lengths, static_argnums=0)
+
+
+@partial(jax.jit, static_argnums=0)
+def _relax(metric: Metric, parameters: Any, line: Array, waves: Array) -> Array:
+    def log_energy(flat: Array) -> Array:
+        return jnp.log(
+            squared_lengths(metric, parameters, line + _SINES @ flat.reshape(waves.shape)).sum() + 1e-12
+        )
+
+    best, _ = minimise(log_energy, waves.ravel(), jnp.full(waves.size, 2.0), 150, 1e-5)
+    return line + _SINES @ best.reshape(waves.shape)
+
+
+def geodesic(
+    metric: Metric, parameters: Any, guess: Floats, tolerance: float = 0.02
+) -> tuple[Callable[[Floats], Floats], bool]:
+    """The geodesic near the polyline `guess`, as a function of time in [0, 1], and whether collocation converged.
+
+    Newton's method needs to start close, so the guess first slides down the energy. If collocation still
+    fails, or finds a longer geodesic, that relaxed path is returned.
+    """
+    size = guess.shape[1]
+    line = guess[0] + _TIMES[:, None] * (guess[-1] - guess[0])
+
+    def lengths(path: Floats) -> Floats:
+        return np.sqrt(np.array(_squared_lengths(metric, parameters, path))) + 1e-12
+
+    travelled = np.append(0, lengths(along(guess, _TIMES)).cumsum())
+    steady = along(guess, np.interp(_TIMES * travelled[-1], travelled, _TIMES))
+    relaxed = np.array(_relax(metric, parameters, line, np.linalg.lstsq(_SINES, steady - line)[0]))
+
+    def field(_: Floats, z: Floats) -> Floats:
+        return np.vstack(
+            [z[size:], map_rows(partial(_acceleration, metric), parameters, z[:size].T, z[size:].T).T]
+        )
+
+    def boundary(first: Floats, last: Floats) -> Floats:
+        return np.concatenate([first[:size] - guess[0], last[:size] - guess[-1]])
+
+    nodes = np.hstack([relaxed, np.gradient(relaxed, _TIMES, axis=0)]).T
+    with np.errstate(all="ignore"):
+        found = solve_bvp(field, boundary, _TIMES, nodes, tol=tolerance, max_nodes=_MOST_NODES)
+    if found.success and lengths(found.sol(_TIMES)[:size].T).sum() < 1.02 * lengths(relaxed).sum():
+        return lambda times: found.sol(times)[:size].T, True
+    return lambda times: np.column_stack([np.interp(times, _TIMES, column) for column in relaxed.T]), False

@@ -1,0 +1,128 @@
+"""What a path costs, and the quadratic model of that cost that the solver steps on. All in scaled units."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from staymode.gp.runtime import Array, pytree, static
+from staymode.planning.metric import metric
+from staymode.rollout.dynamics import Dynamics
+
+UserCost = Callable[[Array, Array], Array]
+
+# The points of each step at which the gate is asked, so that no plan can hop over a patch.
+_ALONG = np.array([0.25, 0.5, 0.75, 1.0])
+_LIMIT_WEIGHT = 1e5
+
+
+@pytree
+class Stages:
+    """The costs that change from step to step. Row t is about the move from state t to state t + 1."""
+
+    reference: Array  # (T, D)
+    tracking: Array  # (T, D, D): weights on the distance from the reference
+    rest: Array  # (T, U): the control that costs nothing
+    state_limits: Array  # (T, 2, D)
+    offsets: Array  # (T, D): added to the expected next state
+    spreads: Array  # (T, G, G): the covariance of the gate's features after the step
+    care: Array  # (T,): 0 switches off the gate's costs for a step
+
+
+@pytree
+class Objective:
+    """Weights on each kind of cost.
+
+    risk: on −log Pr(desired mode), along the whole path (4.63).
+    chance: on the squared shortfall of the log odds from `least_odds` (4.41).
+    doubt: on the dynamics' epistemic variance.
+    energy: on the Riemannian energy (4.46), with λ as `metric_weight`, which is None if it isn't used.
+    """
+
+    stages: Stages
+    effort: Array
+    smoothness: Array
+    control_limits: Array
+    risk: Array = 0.0
+    chance: Array = 0.0
+    least_odds: Array = 0.0
+    doubt: Array = 0.0
+    energy: Array = 0.0
+    metric_weight: Array = None
+    user_cost: UserCost | None = static(default=None)
+
+
+def _split(z: Array, size: int) -> tuple[Array, Array, Array]:
+    return z[..., :size], z[..., size:-size], z[..., -size:]
+
+
+def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stages) -> Array:
+    """One step's cost for z = (state, control, next state), apart from the gate's and the experts'."""
+    state, control, after = _split(z, dynamics.state_dim)
+    miss, push = dynamics.difference(after, stage.reference), control - stage.rest
+    wrapped = dynamics.difference(after, 0)
+    excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
+    cost = (
+        miss @ stage.tracking @ miss
+        + push @ objective.effort @ push
+        + objective.smoothness @ (after - state) ** 2
+    )
+    cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
+    return (
+        cost
+        if objective.user_cost is None
+        else cost + objective.user_cost(*dynamics.unscaled(after, control))
+    )
+
+
+def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array) -> Array:
+    """Non-negative terms (T, S + 1): the gate's at S points of each step, then the experts' doubt.
+
+    Each term has its own copy of the step's z, so that one backward pass gives every term's gradient.
+    """
+    stages, steps = objective.stages, len(copies)
+    state, control, after = _split(copies[:, :-1], dynamics.state_dim)
+    points = dynamics.gate_points(state + _ALONG[:, None] * (after - state), control).reshape(
+        -1, len(dynamics.gate.columns)
+    )
+    move = (dynamics.gate_points(after, control) - dynamics.gate_points(state, control)).reshape(points.shape)
+    log_odds = dynamics.log_odds(points, jnp.repeat(stages.spreads, len(_ALONG), axis=0))
+    # A long step meets more of the gate's independent stretches than a short one.
+    exposure = jnp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
+    terms = objective.risk * exposure * jax.nn.softplus(-log_odds)
+    terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
+    if objective.metric_weight is not None:
+        tensor = metric(dynamics, points, objective.metric_weight, log_odds)
+        terms += objective.energy * (move[:, :, None] * tensor * move[:, None]).sum(axis=(1, 2))
+    doubt = dynamics.doubt(*_split(copies[:, -1], dynamics.state_dim)[:2])
+    noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
+    doubts = objective.doubt * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
+    return stages.care[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
+
+
+def _copies(z: Array) -> Array:
+    return jnp.repeat(z[:, None], len(_ALONG) + 1, axis=1)
+
+
+def path_cost(dynamics: Dynamics, objective: Objective, z: Array) -> Array:
+    """The total for (T, 2D + U) steps."""
+    plain = jax.vmap(_plain_cost, (None, None, 0, 0))(dynamics, objective, z, objective.stages)
+    return plain.sum() + _model_costs(dynamics, objective, _copies(z)).sum()
+
+
+def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array) -> tuple[Array, Array]:
+    """Each step's gradient, and a Hessian with no negative curvature."""
+
+    def slope(z: Array, stage: Stages) -> tuple[Array, Array]:
+        return 2 * (jax.grad(_plain_cost, 2)(dynamics, objective, z, stage),)
+
+    hessian, gradient = jax.vmap(jax.jacfwd(slope, has_aux=True))(z, objective.stages)
+    if objective.user_cost is not None:
+        values, axes = jnp.linalg.eigh(hessian)
+        hessian = (axes * jnp.abs(values)[:, None]) @ jnp.swapaxes(axes, 1, 2)
+    terms, pull_back = jax.vjp(lambda copies: _model_costs(dynamics, objective, copies), _copies(z))
+    (slopes,) = pull_back(jnp.ones_like(terms))
+    # Gauss-Newton, with each term taken as the square of its root.
+    hessian += jnp.swapaxes(slopes, 1, 2) @ (slopes / (2 * terms[..., None] + 1e-12))
+    return gradient + slopes.sum(axis=1), hessian

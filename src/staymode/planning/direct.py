@@ -1,0 +1,132 @@
+"""The two direct planners, which optimise the controls themselves: "inference" (4.3) and "energy" (4.2.3)."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from scipy.special import logit
+
+from staymode.data import Floats
+from staymode.planning.costs import Objective
+from staymode.planning.metric import embedding
+from staymode.planning.problem import Problem
+from staymode.planning.solver import Solution, open_loop_curvature
+from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
+from staymode.rollout.policy import Policy
+from staymode.rollout.propagation import moments
+from staymode.rollout.setting import Setting
+
+# Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
+LENGTH_WEIGHT = 0.04
+_EFFORT = 0.1
+_DOUBT = 0.3
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a planner hands back, before it is certified. `curve` is a continuous-time path, if it made one."""
+
+    solution: Solution
+    objective: Objective
+    control_variances: Floats | None = None
+    curve: Floats | None = None
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Mode remaining control as inference (MRCaI): maximise the bound 4.63 on being optimal and in the mode.
+
+    With `gaussian`, the controls are Gaussian and earn their entropy, which buys wider clearance.
+    """
+
+    gaussian: bool = False
+    name = "inference"
+
+    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
+        objective = replace(_base_objective(problem), risk=caution / problem.delta)
+        return _optimise(problem, objective, route, self.gaussian)
+
+
+@dataclass(frozen=True)
+class Energy:
+    """Direct optimal control via Riemannian energy (DRE). `metric_weight` is λ in 4.20."""
+
+    metric_weight: float = 1.0
+    name = "energy"
+
+    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
+        energy = caution * LENGTH_WEIGHT * problem.horizon / 2
+        objective = replace(_base_objective(problem), energy=energy, metric_weight=float(self.metric_weight))
+        return _optimise(problem, objective, route, gaussian=False)
+
+
+def _base_objective(problem: Problem) -> Objective:
+    """The quadratic cost (4.65), with the user's weights where given."""
+    setting, steps, size = problem.setting, problem.horizon, len(problem.target)
+    goal = np.where(np.isnan(problem.target), setting.origin, problem.target)
+    objective = tracking_objective(setting, np.tile(goal, (steps, 1)), np.zeros(size))
+    tracking = np.zeros((steps, size, size)) + (0 if problem.state_weights is None else problem.state_weights)
+    tracking[-1] = np.diag(10 / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
+    effort = _EFFORT / steps * objective.effort
+    return replace(
+        objective,
+        stages=replace(objective.stages, tracking=tracking * np.outer(problem.aimed, problem.aimed)),
+        effort=effort if problem.control_weights is None else problem.control_weights + 1e-3 * effort,
+        smoothness=np.full(size, LENGTH_WEIGHT * steps),
+        doubt=_DOUBT / steps,
+        user_cost=problem.cost,
+    )
+
+
+def policy_for(problem: Problem, solution: Solution) -> Policy:
+    if problem.feedback:
+        return with_feedback(problem.setting, solution.states, solution.controls)
+    return Policy.open_loop(problem.setting, solution.controls)
+
+
+def gate_spreads(setting: Setting, states: Floats, controls: Floats, covariances: Floats) -> Floats:
+    """The covariance of the gate's features, for states with these covariances."""
+    lift = np.array(_embedding(setting.dynamics, states, controls))
+    return lift @ covariances @ np.swapaxes(lift, 1, 2)
+
+
+_embedding = jax.jit(embedding)
+
+
+def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: bool) -> Draft:
+    """Alternate between propagating the uncertainty along the path and improving the path under it."""
+    setting = problem.setting
+    solution, variances = follow(problem, route)[0], None
+    ends = np.vstack([setting.origin, problem.target])
+    for round_ in range(_ROUNDS + 2 * (problem.step_risk is not None)):
+        policy = policy_for(problem, solution)
+        if gaussian and round_:
+            # The entropy's pull on a variance balances the cost's at the inverse of the cost's curvature.
+            curvature = np.array(
+                open_loop_curvature(setting.dynamics, objective, solution.states, solution.controls)
+            )
+            variances = np.minimum(1 / curvature, np.diff(objective.control_limits, axis=0) ** 2 / 12)
+            policy = replace(policy, variances=variances)
+        means, covariances = moments(setting, policy, problem.propagation, problem.seed)
+        stages = replace(
+            objective.stages,
+            spreads=gate_spreads(setting, means[1:], solution.controls, covariances[1:]),
+            state_limits=limits_around(
+                setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))
+            ),
+        )
+        if problem.propagation != "linearised":
+            stages = replace(
+                stages, offsets=means[1:] - np.array(setting.dynamics.step(means[:-1], solution.controls))
+            )
+        objective = replace(objective, stages=stages)
+        if problem.step_risk is not None:
+            objective = replace(
+                objective, chance=10.0 ** (1 + round_), least_odds=0.15 - float(logit(problem.step_risk))
+            )
+        solution = improve(setting, objective, solution.controls, 25)
+        if round_ and solution.iterations <= 1 and problem.step_risk is None:
+            break
+    return Draft(solution, objective, variances, converged=bool(solution.iterations < 25))

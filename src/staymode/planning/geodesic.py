@@ -1,0 +1,72 @@
+"""The indirect planner (4.2.2): find the gate's geodesic, then infer the controls that fly it."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+from staymode.data import Floats
+from staymode.errors import InputError
+from staymode.gp.runtime import Array, pytree
+from staymode.planning.collocation import geodesic
+from staymode.planning.direct import Draft, gate_spreads, policy_for
+from staymode.planning.metric import embedding, metric
+from staymode.planning.problem import Problem
+from staymode.planning.roadmap import route_axes
+from staymode.planning.tracking import follow
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.propagation import moments
+
+_CURVE = np.linspace(0, 1, 257)
+
+
+@pytree
+class Manifold:
+    """The metric over the states in `axes`, with the others held at `state`, for flights with this `spread`."""
+
+    dynamics: Dynamics
+    axes: Array
+    state: Array
+    control: Array
+    spread: Array
+    weight: Array
+
+    def metric(self, x: Array) -> Array:
+        states = jnp.tile(self.state, (len(x), 1)).at[:, self.axes].set(x)
+        controls = jnp.tile(self.control, (len(x), 1))
+        points = self.dynamics.gate_points(states, controls)
+        log_odds = self.dynamics.log_odds(points, jnp.tile(self.spread, (len(x), 1, 1)))
+        lift = embedding(self.dynamics, states, controls)[:, :, self.axes]
+        return jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds) @ lift
+
+
+@dataclass(frozen=True)
+class Geodesic:
+    """Indirect optimal control via latent geodesics (IG). `metric_weight` is λ in 4.20."""
+
+    metric_weight: float = 1.0
+    name = "geodesic"
+
+    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
+        setting, axes = problem.setting, route_axes(problem.setting)
+        if any(own is not None for own in (problem.state_weights, problem.cost, problem.step_risk)):
+            raise InputError(
+                'The "geodesic" path depends on the gate alone; for Q, cost or step_risk use another method.'
+            )
+        curve, converged = route, True
+        if len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
+            first = follow(problem, route)[0]
+            means, covariances = moments(
+                setting, policy_for(problem, first), problem.propagation, problem.seed
+            )
+            spread = caution**0.5 * gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(
+                axis=0
+            )
+            manifold = Manifold(
+                setting.dynamics, axes, setting.origin, setting.at_rest, spread, float(self.metric_weight)
+            )
+            path, converged = geodesic(Manifold.metric, manifold, route[:, axes])
+            curve = np.tile(setting.origin, (len(_CURVE), 1))
+            curve[:, axes] = path(_CURVE)
+        solution, objective = follow(problem, curve, firmly=True)
+        return Draft(solution, objective, curve=curve, converged=converged)

@@ -1,0 +1,36 @@
+"""The gate's geometry (4.2.1): a metric under which paths that leave the desired modes are long.
+
+    G = (1 + risk / RISK_PER_LENGTH) I + (E[J]ᵀ E[J] + λ Cov[J]) / (J's prior variance)
+
+The second term is the thesis's expected metric (4.20) for the gating function's Jacobian J. Alone it has
+rank one where the data are dense, and it costs nothing to run along a boundary. The first term mends both:
+`risk` is −log Pr(desired mode).
+"""
+
+import jax
+import jax.numpy as jnp
+
+from staymode.gp.derivatives import jacobian_posterior, prior_slope_variance
+from staymode.gp.runtime import Array
+from staymode.rollout.dynamics import Dynamics
+
+RISK_PER_LENGTH = 1e-3
+
+
+def gate_metric(dynamics: Dynamics, points: Array, weight: Array) -> Array:
+    """E[J]ᵀ E[J] + λ Cov[J] over the gate's features, averaged over its functions: (N, G, G)."""
+    mean, covariance = jacobian_posterior(dynamics.gate.gp, points)
+    return (mean[..., None] * mean[..., None, :] + weight * covariance).mean(axis=1)
+
+
+def metric(dynamics: Dynamics, points: Array, weight: Array, log_odds: Array) -> Array:
+    """G over the gate's features, where the desired modes have these `log_odds`: (N, G, G)."""
+    gp = dynamics.gate.gp
+    stretch = 1 + jax.nn.softplus(-log_odds) / RISK_PER_LENGTH
+    bend = gate_metric(dynamics, points, weight) / (gp.signal_variance[0] * prior_slope_variance(gp).mean())
+    return stretch[:, None, None] * jnp.eye(points.shape[1]) + bend
+
+
+def embedding(dynamics: Dynamics, states: Array, controls: Array) -> Array:
+    """∂(gate's features)/∂state: (N, G, D)."""
+    return jax.vmap(jax.jacfwd(dynamics.gate_points))(states, controls)

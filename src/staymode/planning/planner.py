@@ -1,0 +1,203 @@
+"""From a problem to a certified plan: find a route, let a method refine it, certify, and try again if need be."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from staymode.certificate.result import Certificate, Failure
+from staymode.certificate.whole_path import assess
+from staymode.data import Floats
+from staymode.errors import require_choice
+from staymode.gp.runtime import numerical
+from staymode.model import Model
+from staymode.model.gate import log_probabilities
+from staymode.planning.direct import LENGTH_WEIGHT, Draft, Energy, Inference, gate_spreads, policy_for
+from staymode.planning.geodesic import Geodesic
+from staymode.planning.problem import Problem, Target
+from staymode.planning.result import Plan
+from staymode.planning.roadmap import Roadmap, along, log_odds, route_axes
+from staymode.planning.tracking import improve
+from staymode.rollout.policy import Policy
+from staymode.rollout.propagation import moments
+from staymode.rollout.setting import Desired, Limits, Setting
+
+
+class Method(Protocol):
+    """A planner. `caution` multiplies the weight that it puts on staying in the mode."""
+
+    @property
+    def name(self) -> str: ...
+
+    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft: ...
+
+
+METHODS: dict[str, Method] = {method.name: method for method in (Inference(), Energy(), Geodesic())}
+
+
+@numerical
+def plan(
+    model: Model,
+    start: ArrayLike,
+    target: Target,
+    horizon: int = 20,
+    delta: float = 0.05,
+    method: str | Method = "inference",
+    *,
+    desired: Desired = None,
+    control_limits: Limits = None,
+    state_limits: Limits = None,
+    context: ArrayLike | None = None,
+    **options: Any,
+) -> Plan:
+    """Controls that reach `target` in `horizon` steps and stay in the desired mode, with their certificate.
+
+    target: a value for each state, with NaN or None where any will do; or {name: value}.
+    delta: the most risk allowed of leaving the mode anywhere on the path.
+    method: "inference", "energy" or "geodesic"; or `Inference(...)`, `Energy(...)`, `Geodesic(...)`.
+    desired: a mode or several. By default, the start's.
+    control_limits, state_limits: (low, high). By default, the range in the data.
+    context: the value that the model's context columns will hold.
+
+    Further options:
+    tolerance: how near the expected end must be. By default, 1.25% of each state's range.
+    feedback: plan and certify for flight under LQR feedback, which `Plan.control` applies.
+    step_risk: also keep the risk at every point under this, as a constraint while solving (4.41).
+    Q, R, H: weights on the distance from the target on the way, on controls, and on the final distance.
+    cost: `cost(state, control)`, written with `jax.numpy`, added for each control and the state it leads to.
+    propagation: "linearised", "moment" or "sampled", for the state's uncertainty while solving.
+    seed: for the certificate's draws.
+    """
+    where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
+    setting = Setting.of(model, start, context=context, **where)
+    if isinstance(method, str):
+        require_choice("method", method, METHODS)
+        method = METHODS[method]
+    return solve_problem(Problem.of(setting, target, horizon=horizon, delta=delta, **options), method)
+
+
+def solve_problem(problem: Problem, method: Method) -> Plan:
+    """The first certified plan, or else the best of those tried."""
+    plans: list[Plan] = []
+    for route, caution in _attempts(problem, plans):
+        plans.append(_certified(problem, method, method.draft(problem, route, caution)))
+        if plans[-1].certified:
+            return plans[-1]
+    return max(plans, key=lambda plan: _merit(problem, plan))
+
+
+def _merit(problem: Problem, plan: Plan) -> tuple[bool, bool, float]:
+    """Keeping out of other modes comes first, then arriving, then the odds of staying."""
+    # The certificate gives every path over unseen ground nothing, so the gate's own opinion breaks the tie.
+    odds = plan.certificate.probability + plan.indicators["mode_probability"] / len(plan.states)
+    return plan.certificate.reason != "other_mode", plan.reason != "out_of_reach", odds
+
+
+def _attempts(problem: Problem, so_far: list[Plan]) -> Iterator[tuple[Floats, float]]:
+    """Routes and cautions: the balanced one, then what the failures `so_far` call for."""
+    setting = problem.setting
+    roadmap = Roadmap(setting, problem.target)
+    risk = np.logaddexp(0, -log_odds(setting, roadmap.nodes)) / setting.survey.resolution.mean()
+    price = 5 * LENGTH_WEIGHT * problem.delta
+    route = roadmap.route(price + risk)
+    yield route, 1.0
+    first = so_far[0]
+    if first.reason in ("start_mode", "target_mode"):
+        return
+    own_costs = any(own is not None for own in (problem.state_weights, problem.control_weights, problem.cost))
+    if first.reason != "out_of_reach" and (own_costs or first.certificate.probability > 0.5):
+        yield route, 10.0
+    if own_costs and first.reason != "out_of_reach":
+        yield route, 300.0
+    shares = np.linspace(0, 1, 30)
+    short = first.reason in ("out_of_reach", "other_mode")
+    for other in (roadmap.route(factor * price + risk) for factor in ((10, 100) if short else (0.05, 10))):
+        if np.abs(along(other, shares) - along(route, shares)).max() > setting.survey.resolution.mean():
+            route = other
+            yield route, 3.0
+
+
+def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:
+    setting, solution, objective = problem.setting, draft.solution, draft.objective
+    for last in (False, False, True):
+        policy = policy_for(problem, solution)
+        certificate = assess(setting, policy, problem.delta, problem.seed)
+        end = setting.states.scaled(certificate.states[-1])
+        if last or problem.tolerances_away(end) < 0.5 or problem.tolerances_away(solution.states[-1]) > 0.5:
+            break
+        # Noise through curved dynamics, or across modes, moves the mean end. Aim off by as much.
+        reference = objective.stages.reference.copy()
+        reference[-1] -= problem.miss(end)
+        objective = replace(objective, stages=replace(objective.stages, reference=reference))
+        solution = improve(setting, objective, solution.controls, 15)
+    states, controls, axes = setting.states, setting.controls, route_axes(setting)
+    on_route = np.isin(np.arange(len(end)), axes)
+    return Plan(
+        controls=np.clip(controls.user(solution.controls), *setting.control_limits),
+        states=np.vstack([setting.start, setting.user_states(solution.states[1:])]),
+        certificate=certificate,
+        failure=_failure(problem, policy, certificate),
+        method=method.name,
+        target=states.user(problem.target),
+        schema=setting.model.schema,
+        control_limits=setting.control_limits,
+        state_limits=setting.state_limits,
+        context=setting.context,
+        gains=policy.gains * controls.scale[:, None] / states.scale if problem.feedback else None,
+        control_variances=None
+        if draft.control_variances is None
+        else draft.control_variances * controls.scale**2,
+        curve=None if draft.curve is None else np.where(on_route, setting.user_states(draft.curve), np.nan),
+        indicators=_indicators(setting, solution.states, solution.controls, certificate),
+        converged=draft.converged,
+    )
+
+
+def _failure(problem: Problem, policy: Policy, certificate: Certificate) -> Failure | None:
+    setting, states = problem.setting, certificate.states
+    end = setting.states.scaled(states[-1])
+    arrives = problem.tolerances_away(end) <= 1
+    if certificate.reason != "start_mode" and not (arrives and certificate.certified):
+        goal = end - problem.miss(end)
+        point = setting.host.gate_points(goal[None], policy.controls[-1:])
+        seen = setting.survey.mode_seen(point)[0]
+        if (
+            seen >= 0
+            and seen not in setting.desired
+            and log_odds(setting, goal[None], policy.controls[-1])[0] < 0
+        ):
+            return Failure("target_mode", problem.horizon, setting.user_states(goal))
+        if not arrives and certificate.reason != "other_mode":
+            return Failure("out_of_reach", problem.horizon, states[-1])
+    if certificate.certified and problem.step_risk is not None:
+        means, covariances = moments(setting, policy, problem.propagation, problem.seed)
+        spreads = gate_spreads(setting, means[1:], policy.controls, covariances[1:])
+        risks = expit(-log_odds(setting, means[1:], policy.controls, spreads))
+        if risks.max() > problem.step_risk:
+            return Failure("step_risk", int(risks.argmax()) + 1, states[risks.argmax() + 1])
+    return certificate.failure
+
+
+def _indicators(
+    setting: Setting, states: Floats, controls: Floats, certificate: Certificate
+) -> dict[str, float]:
+    """Equations 5.3 to 5.6: sums over the path's states."""
+    held = np.vstack([controls, controls[-1:]])
+    inputs = setting.model.inputs(
+        setting.states.user(states), setting.controls.user(held), setting.context[None]
+    )
+    mean, variance, _ = setting.model.mixture.gating(inputs)
+    desired = list(setting.desired)
+    return {
+        "mode_probability": float(np.exp(np.array(_log_probabilities(mean)))[:, desired].sum()),
+        "mode_probability_with_uncertainty": float(certificate.step_probabilities.sum()),
+        "state_variance": float((certificate.deviations**2).sum()),
+        "gating_variance": float(variance[:, desired if variance.shape[1] > 1 else [0]].mean(axis=1).sum()),
+    }
+
+
+_log_probabilities = jax.jit(log_probabilities)

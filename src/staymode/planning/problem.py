@@ -1,0 +1,114 @@
+"""The one problem type that every planner solves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode import limits
+from staymode.certificate.whole_path import checked_delta
+from staymode.data import Floats, Schema, as_count, as_probability, as_vector
+from staymode.errors import InputError, require_choice
+from staymode.model.priors import positive
+from staymode.planning.costs import UserCost
+from staymode.rollout.propagation import PROPAGATIONS
+from staymode.rollout.setting import Setting
+
+Target = ArrayLike | Mapping[str, float]
+
+# By default the expected end must be within 1.25% of each state's range of the target.
+_TOLERANCE = 0.025
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A checked problem. `target`, `tolerance` and the weights are scaled; NaN marks a free state."""
+
+    setting: Setting
+    target: Floats
+    tolerance: Floats
+    horizon: int
+    delta: float
+    step_risk: float | None
+    feedback: bool
+    propagation: str
+    state_weights: Floats | None
+    control_weights: Floats | None
+    end_weights: Floats | None
+    cost: UserCost | None
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        setting: Setting,
+        target: Target,
+        *,
+        horizon: int = 20,
+        delta: float = 0.05,
+        tolerance: ArrayLike | None = None,
+        step_risk: float | None = None,
+        feedback: bool = False,
+        propagation: str = "linearised",
+        Q: ArrayLike | None = None,
+        R: ArrayLike | None = None,
+        H: ArrayLike | None = None,
+        cost: UserCost | None = None,
+        seed: int = 0,
+    ) -> "Problem":
+        if not setting.model.schema.control:
+            raise InputError("This model has no controls to plan with; fit it to a log that has some.")
+        require_choice("propagation", propagation, PROPAGATIONS)
+        scale = setting.states.scale
+        return cls(
+            setting,
+            setting.states.scaled(target_vector(target, setting.model.schema)),
+            np.full(len(scale), _TOLERANCE)
+            if tolerance is None
+            else positive("tolerance", tolerance, len(scale)) / scale,
+            as_count("horizon", horizon, limits.HORIZON),
+            checked_delta(delta),
+            None if step_risk is None else as_probability("step_risk", step_risk),
+            bool(feedback),
+            propagation,
+            _weights("Q", Q, scale),
+            _weights("R", R, setting.controls.scale),
+            _weights("H", H, scale),
+            cost,
+            as_count("seed", seed, 2**63, least=0),
+        )
+
+    @property
+    def aimed(self) -> Floats:
+        """1 for each state that has a target, else 0."""
+        return 1.0 - np.isnan(self.target)
+
+    def miss(self, state: Floats) -> Floats:
+        """From the target to a scaled state, with 0 for the free states."""
+        return np.nan_to_num(self.setting.host.difference(state, self.target))
+
+    def tolerances_away(self, state: Floats) -> float:
+        return float(np.linalg.norm(self.miss(state) / self.tolerance))
+
+
+def target_vector(target: Target, schema: Schema) -> Floats:
+    """A target as one value a state, with NaN for those left free."""
+    if isinstance(target, Mapping):
+        for name in target:
+            require_choice("A name in target", name, schema.state)
+        target = [target.get(name, np.nan) for name in schema.state]
+    return as_vector("target", target, len(schema.state), free=True)
+
+
+def _weights(name: str, given: ArrayLike | None, scale: Floats) -> Floats | None:
+    """A number, a diagonal or a matrix in the user's units, as a matrix in ours."""
+    if given is None:
+        return None
+    array, size = np.asarray(given, dtype=float), len(scale)
+    if array.shape not in [(), (size,), (size, size)] or not np.isfinite(array).all():
+        raise InputError(f"{name} must be a finite number, {size} of them, or a {size} by {size} matrix.")
+    matrix = ((array + array.T) / 2 if array.ndim == 2 else array * np.eye(size)) * np.outer(scale, scale)
+    if np.linalg.eigvalsh(matrix)[0] < -1e-9 * np.abs(matrix).max():
+        raise InputError(f"{name} must be positive semi-definite.")
+    return matrix

@@ -1,0 +1,114 @@
+"""A global search for the way round: shortest paths over sampled nodes, weighted by the risk at each."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
+
+from staymode.data import Floats
+from staymode.gp.runtime import Array, map_rows
+from staymode.model.cleaning import cells
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.setting import Setting
+
+_NEIGHBOURS = 12
+_GOALS = 48
+
+
+@jax.jit
+def _log_odds(dynamics: Dynamics, points: Array, spread: Array) -> Array:
+    return dynamics.log_odds(points, spread)
+
+
+def log_odds(
+    setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None
+) -> Floats:
+    """The log odds of a desired mode at scaled states, whose gate features have covariance `spread`."""
+    controls = setting.at_rest if controls is None else controls
+    points = setting.host.gate_points(states, np.broadcast_to(controls, (len(states), controls.shape[-1])))
+    spread = np.broadcast_to(0.0 if spread is None else spread, (*points.shape, points.shape[1]))
+    return map_rows(_log_odds, setting.dynamics, points, spread)
+
+
+def route_axes(setting: Setting) -> Array:
+    """The states that the gate depends on. Routes are drawn in these, and the rest follow the dynamics."""
+    return np.array(
+        [axis for axis in setting.model.mixture.gate_inputs if axis < len(setting.start)], dtype=int
+    )
+
+
+def state_box(setting: Setting) -> Floats:
+    """The scaled limits to plan within: the user's where given, and else the data's range."""
+    given = setting.state_limits
+    box = setting.states.scaled(np.where(np.isfinite(given), given, setting.model.state_limits))
+    return np.where(setting.model.schema.is_angle & ~np.isfinite(given), [[-1], [1]], box)
+
+
+def scatter(count: int, dimensions: int) -> Floats:
+    """Evenly spread points in the unit cube, in any dimension: Roberts's additive sequence."""
+    ratio = 2.0
+    for _ in range(30):
+        ratio = (1 + ratio) ** (1 / (dimensions + 1))
+    return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, dimensions + 1)) % 1
+
+
+class Roadmap:
+    """Nodes over the state limits and on the logged states. Node 0 is the start, and the goals follow it."""
+
+    def __init__(self, setting: Setting, target: Floats) -> None:
+        """`target` is scaled, with NaN where any value will do."""
+        self.setting, self.axes = setting, route_axes(setting)
+        axes, origin = self.axes, setting.origin
+        low, high = state_box(setting)[:, axes]
+        patches = np.prod(np.maximum(2 / setting.survey.resolution[: len(axes)], 1))
+        count = int(np.clip(7 * patches, 700, 6000))
+        logged = setting.states.scaled(setting.model.sample.states)[:, axes]
+        logged = logged[((logged >= low) & (logged <= high)).all(axis=1)]
+        logged = logged[np.unique(cells(logged, 0.05), return_index=True)[1]]
+        spread = low + (high - low) * scatter(count, len(axes))
+        goals = np.where(np.isnan(target[axes]), spread[:_GOALS], target[axes])
+        goals = goals if np.isnan(target[axes]).any() else goals[:1]
+        places = np.vstack([origin[axes], goals, spread, logged[:: 1 + len(logged) // 270]])
+        self.goals = np.arange(1, 1 + len(goals))
+        self.nodes = np.tile(origin, (len(places), 1))
+        self.nodes[:, axes] = places
+
+        # Other axes are given a period too long to matter.
+        period = np.where(np.array(setting.model.schema.is_angle)[axes], 2.0, 1e9)
+        shifted = ((places + period / 2) % period) % period
+        if len(axes):
+            lengths, near = KDTree(shifted, boxsize=period).query(shifted, _NEIGHBOURS + 1)
+        else:
+            lengths, near = np.zeros((len(places), 1)), np.ones((len(places), 1), dtype=int)
+        self._lengths, self._near = lengths + 1e-9, near
+
+    def search(self, toll: Floats, source: int = 0) -> tuple[Floats, Callable[[int], Floats]]:
+        """The cost from `source` to each node, at `toll` a unit length, and the route to any of them."""
+        count, width = self._near.shape
+        costs = self._lengths * (toll[:, None] + toll[self._near]) / 2
+        graph = csr_array((costs.ravel(), self._near.ravel(), width * np.arange(count + 1)), (count, count))
+        distances, before = dijkstra(graph, directed=False, indices=source, return_predecessors=True)
+
+        def route_to(node: int) -> Floats:
+            trail = [node]
+            while trail[-1] != source:
+                trail.append(int(before[trail[-1]]) if before[trail[-1]] >= 0 else source)
+            nodes = self.nodes[trail[::-1]]
+            moves = self.setting.host.difference(nodes[1:], nodes[:-1])
+            return nodes[0] + np.vstack([np.zeros_like(nodes[:1]), moves.cumsum(axis=0)])
+
+        return distances, route_to
+
+    def route(self, toll: Floats) -> Floats:
+        """The cheapest polyline of scaled states from the start to a goal."""
+        distances, route_to = self.search(toll)
+        return route_to(int(self.goals[distances[self.goals].argmin()]))
+
+
+def along(route: Floats, shares: Floats) -> Floats:
+    """The points that lie these shares of the way along a polyline."""
+    travelled = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(route, axis=0), axis=1) + 1e-12)])
+    return np.column_stack([np.interp(shares * travelled[-1], travelled, column) for column in route.T])

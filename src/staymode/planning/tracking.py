@@ -1,0 +1,94 @@
+"""Inverting the dynamics: the controls that follow a given path (4.33), and the feedback that holds to it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.gp.runtime import to_numpy
+from staymode.planning.costs import Objective, Stages
+from staymode.planning.problem import Problem
+from staymode.planning.roadmap import along, route_axes, state_box
+from staymode.planning.solver import Solution, solve
+from staymode.rollout.policy import Policy
+from staymode.rollout.setting import Setting
+
+# Against a unit weight on controls, this holds to a path firmly without amplifying noise.
+STIFFNESS = 200.0
+
+
+def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
+    """Follow (T, D) `reference` under `weights`: (T, D), or one row for all steps. The gate is ignored."""
+    steps, size = reference.shape
+    width, controls = len(setting.host.gate.columns), len(setting.at_rest)
+    stages = Stages(
+        reference,
+        np.broadcast_to(weights, reference.shape)[:, :, None] * np.eye(size),
+        np.tile(setting.at_rest, (steps, 1)),
+        np.tile(limits_around(setting, np.vstack([setting.origin, reference[-1]])), (steps, 1, 1)),
+        np.zeros((steps, size)),
+        np.zeros((steps, width, width)),
+        np.ones(steps),
+    )
+    return Objective(
+        stages, np.eye(controls), np.zeros(size), setting.controls.scaled(setting.control_limits)
+    )
+
+
+def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) -> Floats:
+    """The state limits drawn in by `margin`, but never past `ends`, which a path has to visit: (…, 2, D)."""
+    low, high = state_box(setting)
+    margin = np.minimum(margin, (high - low) / 4) * (
+        (low > -1) | (high < 1) | ~np.array(setting.model.schema.is_angle)
+    )
+    ends = setting.host.difference(ends, np.zeros(1))
+    return np.stack(
+        [
+            np.minimum(low + margin, np.nanmin(ends, axis=0)),
+            np.maximum(high - margin, np.nanmax(ends, axis=0)),
+        ],
+        axis=-2,
+    )
+
+
+def improve(
+    setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3
+) -> Solution:
+    """`solver.solve` from the setting's start, as NumPy."""
+    return to_numpy(solve(setting.dynamics, objective, setting.origin, controls, budget, tolerance))
+
+
+def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[Solution, Objective]:
+    """The most probable controls for flying `route` and ending at the target, under a Gaussian prior on them.
+
+    A system with momentum can't set off at full speed, so if an even pace fails, an eased one is tried.
+    """
+    setting, axes = problem.setting, route_axes(problem.setting)
+    time = np.arange(1, problem.horizon + 1) / problem.horizon
+    weights = np.zeros((problem.horizon, len(setting.start)))
+    weights[:, axes] = STIFFNESS * (10 if firmly else 1)
+    weights[-1] = problem.aimed * (30 if firmly else 1) / problem.tolerance**2
+    middle = np.tile(setting.controls.scaled(setting.control_limits.mean(axis=0)), (problem.horizon, 1))
+    tried = []
+    for pace in (time, (time + 3 * time**2 * (3 - 2 * time)) / 4):
+        reference = along(route, pace)
+        reference[-1] -= problem.miss(reference[-1])
+        objective = tracking_objective(setting, reference, weights)
+        solution = improve(setting, objective, middle, 40, 1e-3 if firmly else 1e-2)
+        tried.append((solution, objective))
+        if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < 0.02:
+            break
+    return min(tried, key=lambda pair: float(pair[0].cost))
+
+
+def with_feedback(setting: Setting, states: Floats, controls: Floats) -> Policy:
+    """The time-varying LQR law around a path."""
+    objective = tracking_objective(setting, states[1:], np.full(states.shape[1], STIFFNESS))
+    unlimited = np.zeros_like(objective.stages.state_limits) + np.array([[-np.inf], [np.inf]])
+    objective = replace(
+        objective,
+        stages=replace(objective.stages, rest=controls, state_limits=unlimited),
+        control_limits=objective.control_limits + np.array([[-1e3], [1e3]]),
+    )
+    gains = np.nan_to_num(improve(setting, objective, controls, 0).gains)
+    return replace(Policy.open_loop(setting, controls), gains=gains, reference=states[:-1])

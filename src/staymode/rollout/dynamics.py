@@ -1,0 +1,114 @@
+"""A model's desired modes as a system that compiled code can step.
+
+States and controls are scaled here, and angles run on past ±π so that paths stay continuous.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import logsumexp
+
+from staymode.data import wrap_angle
+from staymode.gp.derivatives import mean_jacobian
+from staymode.gp.runtime import Array, pytree, static
+from staymode.model.expert import Expert
+from staymode.model.gate import Gate, expected_log_probabilities
+from staymode.model.scaling import Scaling
+from staymode.model.system import Nominal
+
+
+@pytree
+class Dynamics:
+    """The `experts` of the desired `modes`, and the gate. Methods take (N, ·) rows."""
+
+    scaling: Scaling
+    experts: tuple[Expert, ...]
+    gate: Gate
+    modes: Array
+    context: Array
+    nominal: Nominal | None = static()
+
+    @property
+    def state_dim(self) -> int:
+        return len(self.scaling.output_scale)
+
+    @property
+    def gain(self) -> Array:
+        """Scaled state in one unit of an expert's output."""
+        return self.scaling.output_scale / self.scaling.input_scale[: self.state_dim]
+
+    @property
+    def desired(self) -> Array:
+        """Which of the gate's classes are desired."""
+        return (jnp.arange(self.gate.classes)[:, None] == self.modes).any(axis=1)
+
+    def difference(self, to: Array, start: Array) -> Array:
+        """`to − start`, the short way round for angles."""
+        if not self.scaling.angles:
+            return to - start
+        xp = np if isinstance(to - start, np.ndarray) else jnp
+        wraps = np.isin(np.arange(self.state_dim), self.scaling.angles)
+        return xp.where(wraps, wrap_angle(np.pi * (to - start)) / np.pi, to - start)
+
+    def features(self, states: Array, controls: Array) -> Array:
+        xp = np if all(isinstance(a, np.ndarray) for a in (states, controls, self.context)) else jnp
+        context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
+        return self.scaling.embed(xp.concatenate([states, controls, context], axis=-1))
+
+    def gate_points(self, states: Array, controls: Array) -> Array:
+        return self.features(states, controls)[..., self.gate.columns]
+
+    def unscaled(self, states: Array, controls: Array) -> tuple[Array, Array]:
+        """In the user's units, with angles wrapped."""
+        both = jnp.concatenate([self.difference(states, 0), controls], axis=-1)
+        both = both * self.scaling.input_scale[: both.shape[-1]] + self.scaling.input_centre[: both.shape[-1]]
+        return both[..., : self.state_dim], both[..., self.state_dim :]
+
+    def baseline(self, states: Array, controls: Array) -> Array:
+        """The next states if the experts' scaled outputs were zero."""
+        scale = self.scaling.input_scale[: self.state_dim]
+        if self.nominal is not None:
+            here, held = self.unscaled(states, controls)
+            states = states + self.difference((jax.vmap(self.nominal)(here, held) - here) / scale, 0)
+        return states + self.scaling.output_centre / scale
+
+    def weights(self, features: Array) -> Array:
+        """Each desired mode's probability, given that one of them holds."""
+        if len(self.experts) == 1:
+            return jnp.ones((len(features), 1))
+        return jax.nn.softmax(self.gate.log_probabilities(features)[:, self.modes])
+
+    def step(self, states: Array, controls: Array) -> Array:
+        """The expected next states."""
+        features = self.features(states, controls)
+        weights = self.weights(features)
+        outputs = sum(
+            weights[:, k, None] * e.gp.basis.evaluate(e.gp.mean, features) for k, e in enumerate(self.experts)
+        )
+        return self.baseline(states, controls) + self.gain * outputs
+
+    def doubt(self, states: Array, controls: Array) -> Array:
+        """The next states' variance other than process noise: from the experts, and from which one holds."""
+        features = self.features(states, controls)
+        weights = self.weights(features).T[:, :, None]
+        means, variances = (jnp.stack(part) for part in zip(*(e.gp.predict(features) for e in self.experts)))
+        return self.gain**2 * (weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)).sum(
+            axis=0
+        )
+
+    def log_odds(self, points: Array, spread: Array | None = None) -> Array:
+        """The log odds that a desired mode holds (4.42) at gate points with covariance `spread`."""
+        mean, variance = self.gate.gp.predict(points)
+        if spread is not None:
+            slopes = mean_jacobian(self.gate.gp, points)
+            if slopes.shape[1] > 1:
+                # Where two modes meet, one function falls as the other rises, which doubles the effect.
+                slopes = jnp.sqrt(2) * (slopes - slopes.mean(axis=1, keepdims=True))
+            variance += (slopes[..., None] * spread[:, None] * slopes[..., None, :]).sum(axis=(2, 3))
+        logs = expected_log_probabilities(mean, variance)
+        inside, outside = (
+            logsumexp(jnp.where(mask, logs, -1e4), axis=1) for mask in (self.desired, ~self.desired)
+        )
+        # Even if every mode is desired, ground that the gate knows nothing of is best avoided.
+        unknown = 8 * (1 - variance.mean(axis=1) / self.gate.gp.signal_variance[0])
+        return jnp.where(self.desired.all(), unknown, inside - outside)

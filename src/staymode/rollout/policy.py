@@ -1,0 +1,33 @@
+"""What is flown: planned controls, with or without feedback and noise."""
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.gp.runtime import Array, pytree
+from staymode.rollout.setting import Setting
+
+
+@pytree
+class Policy:
+    """u = clip(controls + gains · (x − reference) + noise of `variances`), step by step, in scaled units."""
+
+    controls: Array
+    gains: Array
+    reference: Array
+    variances: Array
+    limits: Array
+
+    @classmethod
+    def open_loop(cls, setting: Setting, controls: Floats) -> "Policy":
+        """Scaled `controls`, flown exactly as they are."""
+        steps, states = len(controls), len(setting.start)
+        limits = setting.controls.scaled(setting.control_limits)
+        limits = np.array(
+            [np.minimum(limits[0], controls.min(axis=0)), np.maximum(limits[1], controls.max(axis=0))]
+        )
+        gains = np.zeros((*controls.shape, states))
+        return cls(controls, gains, np.zeros((steps, states)), np.zeros_like(controls), limits)
+
+    @property
+    def steps(self) -> tuple[Array, Array, Array, Array]:
+        return self.controls, self.gains, self.reference, self.variances

@@ -1,0 +1,68 @@
+"""The three ways to carry uncertainty along a path, behind one call."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode.data import Floats
+from staymode.errors import InputError, require_choice
+from staymode.gp.runtime import numerical, to_numpy
+from staymode.model import Model
+from staymode.rollout.gaussian import propagate
+from staymode.rollout.policy import Policy
+from staymode.rollout.sampling import fly
+from staymode.rollout.setting import Setting
+
+PROPAGATIONS = ("linearised", "moment", "sampled")
+_BATCHES = 4
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """The state's mean (T + 1, D) and covariance (T + 1, D, D), given that the desired modes hold."""
+
+    states: Floats
+    covariances: Floats
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt(np.einsum("tii->ti", self.covariances))
+
+
+def moments(setting: Setting, policy: Policy, method: str, seed: int = 0) -> tuple[Floats, Floats]:
+    """Scaled means and covariances under `policy`."""
+    require_choice("propagation", method, PROPAGATIONS)
+    if method == "sampled":
+        rng = np.random.default_rng(seed)
+        states = np.concatenate([fly(setting, policy, rng).states for _ in range(_BATCHES)], axis=1)
+        centred = states - states.mean(axis=1, keepdims=True)
+        return states.mean(axis=1), np.swapaxes(centred, 1, 2) @ centred / (states.shape[1] - 1)
+    if method == "moment" and any(expert.gp.basis.kernel != "se" for expert in setting.host.experts):
+        raise InputError('Moment matching needs the "se" kernel; use "linearised" or "sampled" propagation.')
+    return to_numpy(propagate(setting.dynamics, setting.origin, policy, method == "moment"))
+
+
+@numerical
+def roll_out(
+    model: Model,
+    start: ArrayLike,
+    controls: ArrayLike,
+    *,
+    propagation: str = "linearised",
+    seed: int = 0,
+    **where: Any,
+) -> Rollout:
+    """Predict the states under (T, U) `controls`, flown open loop.
+
+    propagation: "linearised", "moment" (exact moment matching) or "sampled". Only sampling keeps one draw
+        of the dynamics for a whole flight; the others take each step's epistemic error as independent.
+    where: `desired` and `context`, as for `certify`.
+    """
+    setting = Setting.of(model, start, **where)
+    policy = Policy.open_loop(setting, setting.controls.scaled(setting.checked_controls(controls)))
+    means, covariances = moments(setting, policy, propagation, seed)
+    return Rollout(
+        setting.user_states(means), covariances * np.outer(setting.states.scale, setting.states.scale)
+    )

@@ -1,0 +1,116 @@
+"""Flights through whole functions drawn from the posterior, with process noise."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from staymode.gp.runtime import Array, to_numpy
+from staymode.model.gate import log_probabilities, scores
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.policy import Policy
+from staymode.rollout.setting import Setting
+
+BATCH = 512
+_CHECKS_PER_RESOLUTION = 6
+_MOST_CHECKS = 128
+_PROBES = 8
+
+
+class Flown(NamedTuple):
+    """One batch of flights, time first. Step T stands still, so that the last state is judged as well."""
+
+    states: Array  # (T + 1, S, D)
+    controls: Array  # (T + 1, S, U)
+    drew_desired: Array  # (T + 1, S): the mode drawn at the state
+    gate_leaves: Array  # (T + 1, S): how far along the step the gate first favours another mode, or infinity
+    checks: Array  # (T + 1,): how many points of the step were checked
+
+
+class _Luck(NamedTuple):
+    gate: Array
+    experts: list[Array]
+    missed: Array
+    noise_scales: Array
+    steps: tuple[Array, ...]
+
+
+def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
+    """`BATCH` flights. After leaving the desired modes a flight carries on as if it hadn't."""
+    dynamics, steps = setting.host, len(policy.controls) + 1
+    states, functions = len(setting.start), len(dynamics.gate.gp.mean)
+    # The noise variance is an estimate too, with about as many degrees of freedom as it has rows.
+    freedom = np.array(
+        [1e9 if e.noise_frozen else max(e.count - e.gp.basis.inducing.shape[1], 2) for e in dynamics.experts]
+    )
+    luck = _Luck(
+        rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape)),
+        [rng.standard_normal((BATCH, *expert.gp.mean.shape)) for expert in dynamics.experts],
+        rng.standard_normal((BATCH, states)),
+        np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
+        (
+            rng.standard_normal((steps, BATCH, states)),
+            rng.standard_normal((steps, BATCH, policy.controls.shape[1])),
+            rng.standard_normal((steps, BATCH, functions)),
+            rng.gumbel(size=(steps, BATCH, dynamics.gate.classes)),
+            np.arange(steps) < steps - 1,
+        ),
+    )
+    planned = tuple(
+        np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps
+    )
+    finest = np.minimum(setting.survey.resolution, dynamics.gate.gp.basis.lengthscales)
+    return to_numpy(_fly(setting.dynamics, setting.origin, planned, policy.limits, finest, luck))
+
+
+@jax.jit
+def _fly(
+    dynamics: Dynamics, start: Array, planned: tuple[Array, ...], limits: Array, finest: Array, luck: _Luck
+) -> Flown:
+    gate, desired = dynamics.gate.gp, dynamics.desired
+    gating = gate.draw(luck.gate)
+    functions = [expert.gp.draw(normals) for expert, normals in zip(dynamics.experts, luck.experts)]
+    mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
+
+    def step(states: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
+        (control, gain, reference, variance), (noise, dither, rough, gumbel, moving) = now
+        controls = jnp.clip(control + (states - reference) @ gain.T + jnp.sqrt(variance) * dither, *limits)
+        features = dynamics.features(states, controls)
+
+        def gating_at(points: Array) -> Array:
+            # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
+            missed = gate.basis.features(points[:_PROBES])[1].max() * gate.signal_variance
+            return gating(points) + jnp.sqrt(missed) * rough
+
+        here = features[:, dynamics.gate.columns]
+        contest = log_probabilities(gating_at(here)) + gumbel
+        chosen = contest[:, dynamics.modes].argmax(axis=1)
+        change = 0.0
+        for k, (expert, function) in enumerate(zip(dynamics.experts, functions)):
+            # An expert's missed part is held for the whole flight: a bias, the worst that it can be.
+            missed = expert.gp.basis.features(features)[1][:, None] * expert.gp.signal_variance
+            own = (
+                function(features)
+                + jnp.sqrt(missed) * luck.missed
+                + noise @ mixers[k] * luck.noise_scales[..., k]
+            )
+            change += (chosen == k)[:, None] * own
+        after = jnp.where(moving, dynamics.baseline(states, controls) + dynamics.gain * change, states)
+
+        length = jnp.linalg.norm((dynamics.gate_points(after, controls) - here) / finest, axis=1).max()
+        checks = jnp.clip(jnp.ceil(_CHECKS_PER_RESOLUTION * jnp.nan_to_num(length)), 1, _MOST_CHECKS).astype(
+            int
+        )
+
+        def check(index: Array, leaves: Array) -> Array:
+            along = index / checks
+            favoured = scores(
+                gating_at(dynamics.gate_points(states + along * (after - states), controls))
+            ).argmax(axis=1)
+            return jnp.where(desired[favoured], leaves, jnp.minimum(leaves, along))
+
+        leaves = jax.lax.fori_loop(0, checks, check, jnp.full(len(states), jnp.inf))
+        return after, Flown(states, controls, desired[contest.argmax(axis=1)], leaves, checks)
+
+    return jax.lax.scan(step, jnp.tile(start, (len(luck.gate), 1)), (planned, luck.steps))[1]
