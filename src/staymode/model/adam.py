@@ -95,7 +95,7 @@ def _optimise(
     mixture: Mixture, x: Floats, y: Floats, adam: Adam, options: Options, rng: np.random.Generator
 ) -> Parts:
     start, moves = starting_point(mixture)
-    fixed = jax.device_put((start, move_limits(mixture, options, adam.learn_inducing), float(len(x))))
+    fixed = jax.device_put((start, move_limits(mixture, y, options, adam.learn_inducing), float(len(x))))
     state = moves, _adam.init(moves)
     for first in range(0, adam.steps, _STRETCH):
         done = np.arange(first, first + _STRETCH) / adam.steps

@@ -1,0 +1,116 @@
+"""The sparse posterior and its bound, against other libraries and against itself."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
+
+from staymode.gp import regression, runtime
+from staymode.gp.sparse import JITTER, choose_basis
+
+collapsed_bound = jax.jit(regression.collapsed_bound)
+
+
+@pytest.mark.parametrize(("kernel", "theirs"), [("se", "RBF"), ("matern52", "Matern52")])
+def test_matches_gpjax(problem, kernel, theirs):
+    gpx = pytest.importorskip("gpjax")
+    p, gp = problem, problem.fit(kernel, linear=0.0)
+
+    def reference(y, signal, noise):
+        prior = gpx.gps.Prior(
+            mean_function=gpx.mean_functions.Zero(),
+            kernel=getattr(gpx.kernels, theirs)(lengthscale=jax.numpy.array(p.lengthscales), variance=signal),
+            jitter=JITTER * signal,
+        )
+        family = gpx.variational_families.CollapsedVariationalGaussian(
+            model=prior * gpx.likelihoods.Gaussian(obs_stddev=noise**0.5),
+            inducing_inputs=jax.numpy.array(p.z),
+        )
+
+        @jax.jit
+        def answers(x, y, test):
+            data = gpx.Dataset(X=x, y=y)
+            predicted = family.predict(test, data)
+            return predicted.mean, predicted.covariance(), gpx.objectives.collapsed_elbo(family, data)
+
+        return answers(p.x, y[:, None], p.test)
+
+    means, covariances, bounds = zip(*map(reference, p.y.T, p.signal.tolist(), p.noise.tolist()))
+    assert_allclose(p.predict(gp, p.test)[0].T, means, atol=1e-8)
+    assert_allclose(p.covariance(gp, p.test), covariances, atol=1e-7)
+    assert_allclose(collapsed_bound(p.sums(gp), gp.prior_variance, p.noise), sum(bounds), rtol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["se", "matern32"])
+def test_is_the_exact_gp_when_every_row_is_inducing(problem, kernel):
+    p, rows = problem, len(problem.z)
+    gp, evidence = p.fit(kernel, rows=rows), 0
+    mean, variance = p.predict(gp, p.test)
+    shape = RBF(p.lengthscales) if kernel == "se" else Matern(p.lengthscales, nu=1.5)
+    for output in range(2):
+        exact = GaussianProcessRegressor(
+            p.signal[output] * shape + 0.5 * DotProduct(1.0), alpha=p.noise[output], optimizer=None
+        ).fit(p.z, p.y[:rows, output])
+        their_mean, their_covariance = exact.predict(p.test, return_cov=True)
+        assert_allclose(mean[:, output], their_mean, atol=2e-5)
+        assert_allclose(variance[:, output], np.diag(their_covariance), atol=2e-5)
+        assert_allclose(p.covariance(gp, p.test)[output], their_covariance, atol=2e-5)
+        evidence += exact.log_marginal_likelihood_value_
+    assert_allclose(collapsed_bound(p.sums(gp, slice(rows)), gp.prior_variance, p.noise), evidence, atol=1e-4)
+
+
+def test_refining_equals_fitting_at_once(problem):
+    first, whole = problem.fit(rows=25), problem.fit()
+    refined = regression.refine(first, problem.sums(first, slice(25, None)), problem.noise)
+    assert_allclose(refined.mean, whole.mean, atol=1e-9)
+    assert_allclose(
+        problem.covariance(refined, problem.test), problem.covariance(whole, problem.test), atol=1e-10
+    )
+
+
+def test_a_weight_counts_a_row_that_many_times(problem):
+    gp, times = problem.fit(), np.arange(60) % 3
+    weighted = problem.sums(gp, weights=1.0 * times)
+    repeated = problem.sums(gp, np.repeat(np.arange(60), times))
+    for ours, theirs in zip(jax.tree.leaves(weighted), jax.tree.leaves(repeated)):
+        assert_allclose(ours, theirs, atol=1e-10)
+
+
+def test_more_inducing_inputs_raise_the_bound(problem):
+    gps = [problem.fit(active=active) for active in (4, 8, 16)]
+    bounds = [collapsed_bound(problem.sums(gp), gp.prior_variance, problem.noise) for gp in gps]
+    assert bounds[0] < bounds[1] < bounds[2]
+    assert not gps[0].mean[:, 4:16].any()
+
+
+def test_expected_squared_error_sums_the_rows(problem):
+    gp, rows = problem.fit(), slice(20, 36)
+    mean, variance = problem.predict(gp, problem.x[rows])
+    expected = ((problem.y[rows] - mean) ** 2 + variance).sum(axis=0)
+    assert_allclose(regression.expected_squared_error(gp, problem.sums(gp, rows)), expected)
+
+
+def test_draws_have_the_posterior_s_moments(problem):
+    gp, count = problem.fit(), 40_000
+    normals = np.random.default_rng(1).standard_normal((count, *gp.mean.shape))
+    at = jax.jit(lambda point: gp.draw(normals)(jax.numpy.tile(point, (count, 1))))
+    values = np.stack([at(point) for point in problem.test])
+    mean, captured, _ = jax.jit(gp.predict_parts)(problem.test)
+    assert (np.abs(values.mean(axis=1) - mean) < 4 * np.sqrt(captured / count)).all()
+    assert_allclose(values.var(axis=1), captured, rtol=0.03)
+
+
+def test_chosen_inducing_inputs_skip_repeats_and_unusable_rows(problem):
+    candidates = np.vstack([np.tile(problem.z[:5], (4, 1)), problem.test])
+    basis = choose_basis("se", problem.lengthscales, candidates, np.arange(36) < 20, 16, 2, 1e-6)
+    chosen = np.array(basis.inducing)[np.array(basis.active) > 0]
+    assert sorted(map(tuple, chosen)) == sorted(map(tuple, problem.z[:5]))
+    assert_allclose(chosen[:2], candidates[:2])
+
+
+@pytest.mark.parametrize("rows", [0, 1, 129, 2049])
+def test_blocks_cover_every_row_once(rows):
+    x = np.arange(2.0 * rows).reshape(rows, 2)
+    assert_allclose(runtime.map_rows(lambda shift, block: block + float(shift), 1.0, x), x + 1)
