@@ -31,6 +31,11 @@ _HOMES = {
     "Adam": "model.adam",
     "MixtureRegressor": "model.regressor",
     "evaluate_bounds": "model.bounds",
+    "plot_modes": "report",
+    "plot_overview": "report",
+    "plot_plan": "report",
+    "plot_unknown": "report",
+    "write_report": "report",
 }
 
 __all__ = list(_HOMES)

@@ -1,0 +1,56 @@
+"""The flights inside a table of transitions, and the checks on what the plots are handed."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from staymode.data import Transitions
+from staymode.errors import InputError
+from staymode.model import Model
+
+T = TypeVar("T")
+Indices = NDArray[np.intp]
+
+STRETCH = 50
+FEWEST_PAIRS = 30
+NO_CHAINS = (
+    "Too few rows follow on from the row before (its next state is their state), so there are no flights"
+)
+
+
+def require(name: str, value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a staymode.{kind.__name__}, but it is a {type(value).__name__}.")
+    return value
+
+
+def rows_for(model: Model, data: Transitions | None) -> Transitions:
+    """`data` in the model's column order, or else the model's own sample."""
+    require("model", model, Model)
+    if data is None:
+        return model.sample
+    if not len(require("data", data, Transitions)):
+        raise InputError("data must hold at least one transition, but it is empty.")
+    return data.arranged_as(model.schema)
+
+
+def followed(data: Transitions) -> Indices:
+    """The rows whose next state is the following row's state."""
+    return np.flatnonzero((data.next_states[:-1] == data.states[1:]).all(axis=1))
+
+
+def stretch_numbers(data: Transitions, longest: int = STRETCH) -> Indices:
+    """For each row, the number of its stretch: a whole run, or a piece of one with over `longest` rows."""
+    rows = np.arange(len(data))
+    firsts = rows.copy()
+    firsts[followed(data) + 1] = 0
+    return np.cumsum((rows - np.maximum.accumulate(firsts)) % longest == 0) - 1
+
+
+def at_most(data: Transitions, rows: int) -> Transitions:
+    """All of `data`, or about `rows` of it in whole stretches picked at random."""
+    if len(data) <= rows:
+        return data
+    numbers = stretch_numbers(data)
+    return data[np.random.default_rng(0).random(numbers[-1] + 1)[numbers] < rows / len(data)]
