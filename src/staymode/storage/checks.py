@@ -1,0 +1,125 @@
+"""Whether a record's fields fit one another, so that nothing fails, or indexes out of range, later."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode import limits
+from staymode.certificate.result import REASONS
+from staymode.data import Schema
+from staymode.gp.kernels import KERNELS
+from staymode.gp.sparse import SparseGP
+from staymode.model import Model
+from staymode.model.mixture import Mixture
+from staymode.planning import Plan
+
+
+class Inconsistent(Exception):
+    """The message is a clause that says what doesn't fit."""
+
+
+def require(holds: ArrayLike, fault: str) -> None:
+    if not np.all(holds):
+        raise Inconsistent(fault)
+
+
+def shapes(record: object, **expected: tuple[int | None, ...]) -> None:
+    """Each named array, unless it is None, has that shape. A length of None is free."""
+    for name, shape in expected.items():
+        if (array := getattr(record, name)) is not None:
+            fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape))
+            require(fits, f"{type(record).__name__}.{name} has shape {array.shape}, not {shape}")
+
+
+def _positive(record: object, *names: str) -> None:
+    for name in names:
+        require(getattr(record, name) > 0, f"{type(record).__name__}.{name} isn't positive")
+
+
+def _within(what: str, values: ArrayLike, low: float, high: float) -> None:
+    require((np.asarray(values) >= low) & (np.asarray(values) <= high), f"{what} is out of range")
+
+
+def schema(names: Schema) -> None:
+    _within("the number of columns", [len(names.state), len(names.inputs)], 1, limits.DIMENSIONS)
+    require(len(set(names.inputs)) == len(names.inputs), "two columns share a name")
+    require(set(names.angles) <= set(names.state), "an angle is no state")
+    require(len(names.next_state) in (0, len(names.state)), "the next states don't match the states")
+    require(
+        [seconds is None or seconds > 0 for seconds in (names.dt, names.max_gap)], "a step isn't positive"
+    )
+
+
+def model(model: Model) -> None:
+    mixture, scaling = model.mixture, model.mixture.scaling
+    inputs, states = len(model.schema.inputs), len(model.schema.state)
+    require(len(model.sample) and model.sample.schema == model.schema, "the sample isn't the model's")
+    require(scaling.angles == tuple(np.flatnonzero(model.schema.is_angle)), "the angles aren't the schema's")
+    shapes(scaling, input_centre=(inputs,), input_scale=(inputs,))
+    shapes(scaling, output_centre=(states,), output_scale=(states,))
+    _positive(scaling, "input_scale", "output_scale")
+    _within("the number of modes", mixture.modes, 1, limits.MODES)
+    _within("the share of outliers", mixture.outlier_share, 0, 1)
+    shapes(mixture, span=(2, inputs), centroids=(mixture.modes, inputs))
+    require(mixture.span[0] <= mixture.span[1], "the data's range is reversed")
+    features = inputs + len(scaling.angles)
+    for expert in mixture.experts:
+        _gp(expert.gp, features, states)
+        shapes(expert, noise=(states,), correlation=(states, states), count=())
+        _positive(expert, "noise")
+        _within("an expert's count of rows", expert.count, 0, np.inf)
+        symmetric = np.allclose(expert.correlation, expert.correlation.T)
+        require(symmetric and np.linalg.eigvalsh(expert.correlation)[0] > 0, "a correlation is impossible")
+    _gate(mixture, features)
+
+
+def _gate(mixture: Mixture, features: int) -> None:
+    gate, survey = mixture.gate, mixture.survey
+    if gate is None or survey is None:
+        raise Inconsistent("the gate is missing")
+    shapes(gate, columns=(None,))
+    _within("a column of the gate", gate.columns, 0, features - 1)
+    width, functions = len(gate.columns), mixture.modes if mixture.modes > 2 else 1
+    _within("the gate's number of columns", width, 1, features)
+    _gp(gate.gp, width, functions)
+    shapes(survey, modes=(None,), unexplained=(None, width), resolution=(width,))
+    _positive(survey, "resolution")
+    _within("a surveyed mode", survey.modes, 0, gate.classes - 1)
+    rows = len(survey.modes)
+    shapes(survey.rows, points=(rows, width), evidence=(rows, gate.classes), weights=(rows,))
+    shapes(survey.rows, precision=(rows, functions), shift=(rows, functions))
+
+
+def _gp(gp: SparseGP, inputs: int, outputs: int) -> None:
+    basis = gp.basis
+    require(basis.kernel in KERNELS, "a kernel is unknown")
+    shapes(basis, lengthscales=(inputs,), inducing=(None, inputs))
+    _positive(basis, "lengthscales")
+    # An update may double a basis that is just under the limit.
+    _within("the number of inducing inputs", basis.size, 1, 2 * limits.INDUCING_POINTS)
+    shapes(basis, active=(basis.size,), whitener=(basis.size, basis.size))
+    _within("Basis.active", basis.active, 0, 1)
+    weights = outputs, basis.size + 1 + inputs
+    shapes(gp, prior_mean=weights, prior_variance=weights, mean=weights, root=(*weights, weights[1]))
+    _within("a prior variance", gp.prior_variance, 0, np.inf)
+
+
+def plan(plan: Plan) -> None:
+    states, controls, certificate = len(plan.schema.state), len(plan.schema.control), plan.certificate
+    shapes(plan, controls=(None, controls), target=(states,), context=(len(plan.schema.context),))
+    steps = len(plan.controls)
+    _within("the number of steps", steps, 1, limits.HORIZON)
+    path = steps + 1, states
+    shapes(plan, states=path, gains=(steps, controls, states), control_variances=(steps, controls))
+    shapes(plan, control_limits=(2, controls), state_limits=(2, states), curve=(None, states))
+    require(
+        [(low <= high).all() for low, high in (plan.control_limits, plan.state_limits)], "limits are reversed"
+    )
+    shapes(certificate, states=path, deviations=path, step_probabilities=path[:1], survival=path[:1])
+    shares = [certificate.delta, certificate.probability, certificate.lower_bound]
+    _within("a probability", [*shares, *certificate.step_probabilities, *certificate.survival], 0, 1)
+    _within("a desired mode", certificate.desired or -1, 0, limits.MODES - 1)
+    require(certificate.certified or not plan.certified, "the plan is certified but its certificate isn't")
+    for failure in filter(None, (plan.failure, certificate.failure)):
+        require(failure.reason in REASONS, "a reason for failure is unknown")
+        _within("the step of a failure", failure.step, 0, steps)
+        shapes(failure, state=(states,))

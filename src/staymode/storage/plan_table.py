@@ -1,0 +1,155 @@
+"""A plan as a timed table under the user's names, and any table of controls read back."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from staymode import limits
+from staymode.data import Floats, Schema
+from staymode.errors import InputError
+from staymode.logs import read_columns, write_table
+from staymode.logs.cells import time_unit
+from staymode.logs.names import key, listed
+from staymode.logs.sources import open_logs
+from staymode.planning import Plan
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What there is to fly: (T, U) controls and, if known, the start, the context and a feedback law.
+
+    The (T, U, D) `gains` act around the `reference` states.
+    """
+
+    schema: Schema
+    controls: Floats
+    start: Floats | None
+    context: Floats | None
+    gains: Floats | None
+    reference: Floats | None
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Schedule":
+        context = plan.context if plan.schema.context else None
+        return cls(plan.schema, plan.controls, plan.states[0], context, plan.gains, plan.states)
+
+    def control(self, step: int, states: Floats) -> Floats:
+        """The control at `step` for (flights, D) states, before any limit."""
+        if self.gains is None or self.reference is None:
+            return self.controls[step]
+        return self.controls[step] + self.schema.difference(states, self.reference[step]) @ self.gains[step].T
+
+
+def own_names(schema: Schema, *names: str) -> list[str]:
+    """Names for a table's added columns, changed where they would be taken for the user's or each other."""
+    taken, chosen = set(map(key, schema.inputs)), []
+    for name in names:
+        while key(name) in taken:
+            name += "_2"
+        taken.add(key(name))
+        chosen.append(name)
+    return chosen
+
+
+def clock_name(schema: Schema) -> str:
+    """The user's name for time, unless it stands for another unit than the seconds that tables are in."""
+    if schema.dt is None:
+        return own_names(schema, "step")[0]
+    in_seconds = schema.time and (schema.time_unit or time_unit(schema.time, np.zeros(1))) == "s"
+    return own_names(schema, schema.time if schema.time and in_seconds else "time")[0]
+
+
+def _gain_names(schema: Schema) -> list[str]:
+    return own_names(schema, *(f"gain_{u}_{x}" for u in schema.control for x in schema.state))
+
+
+def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
+    """One row for each state. The last has no controls. None means standard output."""
+    schema, certificate = plan.schema, plan.certificate
+
+    def ended(rows: Floats) -> Floats:
+        return np.pad(rows.reshape(len(rows), -1), [(0, 1), (0, 0)], constant_values=np.nan).T
+
+    risks = 1 - certificate.step_probabilities, 1 - certificate.survival
+    columns = {
+        clock_name(schema): plan.times.round(12) if schema.dt else np.arange(len(plan.states)),
+        **dict(zip(schema.state, plan.states.T)),
+        **dict(zip(schema.control, ended(plan.controls))),
+        **dict(zip(schema.context, np.outer(plan.context, np.ones(len(plan.states))))),
+        **dict(zip(own_names(schema, "step_risk", "path_risk"), risks)),
+        **({} if plan.gains is None else dict(zip(_gain_names(schema), ended(plan.gains)))),
+    }
+    write_table(path, columns)
+
+
+def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
+    """A table with `schema`'s controls, and perhaps times, states, context and gains, in any order."""
+    if not schema.control:
+        raise InputError("This model has no controls, so there is no plan to read for it.")
+    gain_names, (step,) = _gain_names(schema), own_names(schema, "step")
+    clocks = list(dict.fromkeys([clock_name(schema), step, *own_names(schema, "time", "t")]))
+    optional = [*clocks, *schema.state, *schema.context, *gain_names]
+    may_be_empty = [*schema.inputs, *gain_names]
+    found = read_columns(path, schema.control, optional, allow_empty=may_be_empty)
+    rows = np.arange(len(found[schema.control[0]]))
+    if clock := next((name for name in clocks if name in found), None):
+        rows = _time_order(path, clock, found[clock], None if clock == step else schema.dt)
+
+    def block(names: tuple[str, ...] | list[str], count: int, *, needed: bool = False) -> Floats | None:
+        """The first `count` rows of columns that go together, or None if there are none of them."""
+        missing = [name for name in names if name not in found]
+        if len(missing) == len(names) and not needed:
+            return None
+        if missing:
+            raise InputError(f"{path} needs all of {listed(names)}, but it lacks {listed(missing)}.")
+        values = np.column_stack([found[name] for name in names])[rows[:count]]
+        for row, column in np.argwhere(np.isnan(values))[:1]:
+            raise InputError(
+                f"Column {names[column]!r} of {path}, in data row {rows[row] + 1}, is empty or NaN."
+            )
+        return values
+
+    steps = len(rows) - all(np.isnan(found[name][rows[-1]]) for name in schema.control)
+    limits.require_within(f"steps in {path}", steps, limits.HORIZON)
+    controls = block(schema.control, steps)
+    if controls is None or not steps:
+        raise InputError(f"{path} holds no controls.")
+    start, context, gains = block(schema.state, 1), block(schema.context, steps), block(gain_names, steps)
+    if gains is None:
+        _refuse_stray_gains(path, schema)
+    if context is not None and np.ptp(context, axis=0).any():
+        raise InputError(f"The context in {path} changes, but a plan holds it at one value.")
+    return Schedule(
+        schema,
+        controls,
+        None if start is None else start[0],
+        None if context is None else context[0],
+        None if gains is None else gains.reshape(steps, len(schema.control), -1),
+        None if gains is None else block(schema.state, steps, needed=True),
+    )
+
+
+def _refuse_stray_gains(path: str | os.PathLike[str], schema: Schema) -> None:
+    """Gains on states of other names would otherwise be dropped without a word."""
+    names = (name for log in open_logs(path, schema.control) for table in log.tables for name in table.names)
+    starts = tuple(f"{key(f'gain_{control}')} " for control in schema.control)
+    if stray := [name for name in names if key(name).startswith(starts) and name not in schema.inputs]:
+        raise InputError(f"{path} has the gains {listed(stray)}, but the states are {listed(schema.state)}.")
+
+
+def _time_order(path: object, clock: str, times: Floats, dt: float | None) -> np.ndarray:
+    """The rows by time. With a lost, repeated or mistimed row, what is certified isn't what is flown."""
+    order = np.argsort(times, kind="stable")
+    if len(intervals := np.diff(times[order])):
+        usual = np.median(intervals)
+        if (uneven := np.abs(intervals - usual) >= 0.4 * usual).any():
+            row = order[uneven.argmax() + 1] + 1
+            raise InputError(
+                f"Column {clock!r} of {path} doesn't advance by one even step at data row {row}."
+            )
+        if dt and abs(intervals.mean() / dt - 1) > 0.02:
+            raise InputError(
+                f"The rows of {path} are {intervals.mean():g} s apart by {clock!r}, but a step is {dt:g} s."
+            )
+    return order

@@ -1,0 +1,73 @@
+"""The only types that a file can hold. Their names here, and their fields' names, are the format."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from staymode.certificate import Certificate, Failure
+from staymode.data import Floats, Schema, Transitions
+from staymode.gp.sparse import Basis, SparseGP
+from staymode.model import Model
+from staymode.model.expert import Expert
+from staymode.model.gate import Gate
+from staymode.model.gate_fit import GateRows
+from staymode.model.mixture import FitRecord, Mixture
+from staymode.model.scaling import Scaling
+from staymode.model.search import Trial
+from staymode.model.survey import Survey
+from staymode.planning import Plan
+from staymode.storage import checks
+
+
+@dataclass(frozen=True)
+class Record:
+    """A type whose fields are stored by their annotations. A field with a default may be absent from a file.
+
+    whole: whether it can be a file by itself.
+    check: raises `Inconsistent` unless the fields fit one another.
+    integers: the fields annotated `Array` that hold integers, not floats.
+    unbounded: the fields that may hold NaN or infinity.
+    hints: the fields, for a type that is no dataclass.
+    """
+
+    name: str
+    cls: type
+    whole: bool = False
+    check: Callable[[Any], None] | None = None
+    integers: tuple[str, ...] = ()
+    unbounded: tuple[str, ...] = ()
+    hints: Mapping[str, Any] | None = None
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        return self.hints or get_type_hints(self.cls)
+
+
+_TRANSITIONS = {
+    "states": Floats,
+    "controls": Floats | None,
+    "next_states": Floats,
+    "context": Floats | None,
+    "schema": Schema,
+    "dropped": dict[str, int],
+}
+_OPEN_ENDED = ("target", "state_limits", "curve", "indicators")
+
+RECORDS = (
+    Record("model", Model, whole=True, check=checks.model),
+    Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED),
+    Record("schema", Schema, check=checks.schema),
+    Record("transitions", Transitions, hints=_TRANSITIONS),
+    Record("mixture", Mixture),
+    Record("scaling", Scaling),
+    Record("expert", Expert),
+    Record("gate", Gate, integers=("columns",)),
+    Record("sparse_gp", SparseGP),
+    Record("basis", Basis),
+    Record("survey", Survey, integers=("modes",)),
+    Record("gate_rows", GateRows),
+    Record("fit_record", FitRecord),
+    Record("trial", Trial, unbounded=("score",)),
+    Record("certificate", Certificate),
+    Record("failure", Failure),
+)
