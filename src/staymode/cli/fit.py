@@ -1,0 +1,77 @@
+"""Learn the modes, their dynamics and their places from logs.
+
+examples:
+  staymode fit log.csv --state x,y --control vx,vy -o model.npz
+  staymode fit flights/*.csv --state x,y,yaw --angles yaw --time t --dt 0.1 -o model.npz
+"""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+import staymode as sm
+from staymode.cli import options, values
+from staymode.cli.output import Result, notice, progress
+
+STAGES = 4
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("logs", nargs="+", type=Path, metavar="LOG", help="files, patterns or folders")
+    options.add_output(parser, "where to save the model")
+    add = parser.add_argument_group("reading the logs (NAMES are separated by commas)").add_argument
+    add("--state", required=True, metavar="NAMES", help="the columns of the state")
+    add("--control", metavar="NAMES", default="", help="the columns of the controls")
+    add("--next", metavar="NAMES", default="", help="the next state, if each row has it (default: NAME_next)")
+    add("--context", metavar="NAMES", default="", help="measured inputs that are neither state nor control")
+    add("--angles", metavar="NAMES", default="", help="the states that wrap, in radians")
+    add("--time", metavar="NAME", help="the column of times")
+    add("--dt", type=float, metavar="SECONDS", help="the model's step (default: the log's period)")
+    add("--time-unit", metavar="UNIT", help="days, s, ms, us or ns, if the times don't show it")
+    add("--max-gap", type=float, metavar="SECONDS", help="the longest interval between rows to bridge")
+    add("--episode", metavar="NAME", help="the column that tells runs in one file apart")
+    add = parser.add_argument_group("the model").add_argument
+    add("--modes", type=_modes, default="auto", metavar="K", help="how many modes, or auto (the default)")
+    add("--resolution", metavar="WIDTHS", help="the narrowest patch that matters, in the states' units")
+    add("--gate-inputs", metavar="NAMES", help="the columns that decide the mode (default: found from data)")
+    add("--kernel", default="se", help="of experts and gate: se (the default), matern32 or matern52")
+    add("--objective", default="fast", help="fast (the default), or a bound: tight, further, further2")
+    options.add_seed(parser)
+
+
+def _modes(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number or auto, but it is {text!r}")
+    return text if text == "auto" else int(text)
+
+
+def run(args: Namespace) -> Result:
+    from staymode.logs.names import as_names
+
+    reading = ("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode")
+    with progress(1 + STAGES) as stage:
+        stage("reading the logs")
+        data = sm.read_logs(
+            args.logs, next_state=args.next, **{name: getattr(args, name) for name in reading}
+        )
+        inputs = data.schema.inputs
+        gated = [inputs[i] for i in values.positions("--gate-inputs", as_names(args.gate_inputs), inputs)]
+        model = sm.fit(
+            data,
+            args.modes,
+            seed=args.seed,
+            resolution=values.vector(
+                "--resolution", args.resolution, gated or data.schema.state, shared=True
+            ),
+            experts=sm.ExpertPrior(kernel=args.kernel),
+            gate=sm.GatePrior(kernel=args.kernel, inputs=gated or None),
+            objective=args.objective,
+            progress=stage,
+        )
+    summary, schema = model.summary(), model.schema
+    if args.output:
+        sm.save(model, args.output)
+    notice(
+        f"Saved the model as {args.output}." if args.output else "The model wasn't saved; -o FILE saves it."
+    )
+    text = f"{summary}\nStep: {schema.dt:g} s" if schema.dt else str(summary)
+    return Result({**summary.to_dict(), "control": schema.control, "dt": schema.dt}, text)
