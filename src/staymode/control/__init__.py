@@ -1,0 +1,5 @@
+"""Feedback in real time, and what to do when it fails."""
+
+from staymode.control.mpc import MPC, Action
+
+__all__ = ["MPC", "Action"]

@@ -164,4 +164,4 @@ def evaluate_bounds(
     """
     if not isinstance(model, Model):
         raise InputError(f"model must be a staymode.Model, but it is a {type(model).__name__}.")
-    return mixture_bounds(model.mixture, *model._rows(data), samples, seed)
+    return mixture_bounds(model.mixture, *model.rows(data), samples, seed)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats
+from staymode.gp.points import cells
 
 Mask = NDArray[np.bool_]
 
@@ -20,13 +21,6 @@ def far_flung(values: Floats, gap: float) -> Mask:
             if bulk > 0 and breaks.any():
                 flung |= sign * column > outwards[breaks.argmax()]
     return flung
-
-
-def cells(points: Floats, width: float) -> NDArray[np.intp]:
-    """A number from 0 for each row's grid cell. The grid is offset so that no round number is on an edge."""
-    index = np.floor(points / width + 0.382).astype(np.int64)
-    mixers = np.random.default_rng(0).integers(1, 2**62, points.shape[1])
-    return np.unique(index @ mixers, return_inverse=True)[1]
 
 
 def heaped(scaled: Floats, rng: np.random.Generator) -> Mask:

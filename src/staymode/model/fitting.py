@@ -167,17 +167,14 @@ def _complete(
     """Give each expert its own prior, and add any that were asked for but have no rows."""
     found = _by_noise(found)
     fits, shares, wild = list(found.fits), found.shares, found.responsibilities[:, -1]
-    if wary and (len(fits) == 1 or (wild > 0.5).any()):
-        if len(fits) == 1:
-            fits.append(_spare(search, found, wild * (wild > 0.5), priors[0]))
-            shares = np.column_stack([shares, fits[-1].weights])
-        else:
-            shares = np.column_stack([shares[:, :-1], shares[:, -1] + wild * (wild > 0.5)])
-            fits[-1] = search.fitter.fit(shares[:, -1].copy(), priors[0], start=fits[-1], trend=fits[0].trend)
-        wild = wild * (wild <= 0.5)
-    while len(fits) < (modes or 0):
-        fits.append(_spare(search, found, np.zeros(len(shares)), priors[0]))
+    while len(fits) < max(modes or 0, 2 * wary):
+        fits.append(_spare(search, found, priors[0]))
         shares = np.column_stack([shares, fits[-1].weights])
+    if wary and (wild > 0.5).any():
+        largest = int(found.counts.argmax())
+        k = len(fits) - 1 - (largest == len(fits) - 1)
+        shares, wild = shares + np.outer(wild * (wild > 0.5), np.arange(len(fits)) == k), wild * (wild <= 0.5)
+        fits[k] = search.fitter.fit(shares[:, k].copy(), fits[k].prior, trend=fits[largest].trend)
     found = replace(found, fits=fits, responsibilities=np.column_stack([shares, wild]))
     if len(priors) > 1:
         fits = [search.fitter.fit(fit.weights, prior) for fit, prior in zip(fits, priors)]
@@ -185,14 +182,15 @@ def _complete(
     return _by_noise(found)
 
 
-def _spare(search: Search, found: Candidate, weights: Floats, prior: ExpertPrior) -> ExpertFit:
+def _spare(search: Search, found: Candidate, prior: ExpertPrior) -> ExpertFit:
     """An expert held at a broad prior around the largest one, so that a surprising row falls to it."""
     largest = found.fits[int(found.counts.argmax())]
     noise = (
         64 * np.max([fit.expert.noise for fit in found.fits], axis=0) * search.fitter.scaling.output_scale**2
     )
-    broad = replace(prior, noise_variance=noise, frozen=(*prior.frozen, "noise_variance"))
-    return search.fitter.fit(weights, broad, trend=largest.trend)
+    return search.fitter.fit(
+        np.zeros(len(found.shares)), replace(prior, noise_variance=noise), trend=largest.trend
+    )
 
 
 def _by_noise(found: Candidate) -> Candidate:

@@ -14,9 +14,9 @@ import numpy as np
 from jax.nn import logsumexp
 
 from staymode.data import Floats
+from staymode.gp.points import cells
 from staymode.gp.runtime import Array, bucket, pad, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, choose_basis, inverse_cholesky
-from staymode.model.cleaning import cells
 from staymode.model.gate import expected_log_probabilities
 
 MOST_ROWS = 4096
@@ -31,7 +31,8 @@ class _Sweep(NamedTuple):
     sharpness: Array  # the gating functions' prior standard deviation
     mean: Array
     root: Array
-    left_out: Array  # each row's log probabilities with its own site left out
+    cavity: tuple[Array, Array]  # the mean and variance at each row, with its own site left out
+    logs: Array
     change: Array
     count: Array
 
@@ -40,7 +41,7 @@ class _Sweep(NamedTuple):
 def _propagate(
     basis: Basis, rows: tuple[Array, ...], sharpness: Array, learn: Array, sweeps: Array, tolerance: Array
 ) -> _Sweep:
-    points, evidence, weights, precision, shift = rows
+    points, evidence, weights, precision, shift, margins = rows
     features, missed = basis.features(points)
     features = features[: basis.size]
     size, functions = basis.size, precision.shape[1]
@@ -60,7 +61,7 @@ def _propagate(
             return logsumexp(logs + evidence, axis=1).sum(), logs
 
         (first, by_variance, pull), logs = jax.grad(fit, (0, 1, 2), has_aux=True)(
-            cavity_mean, cavity_variance, jnp.full((len(points), 1), jnp.log(old.sharpness))
+            cavity_mean - margins, cavity_variance, jnp.full((len(points), 1), jnp.log(old.sharpness))
         )
         # A Gaussian expectation obeys the heat equation, which gives the curvature from first derivatives.
         bend = jnp.clip(first**2 - 2 * by_variance, 0, 0.99 / (cavity_variance + 1e-12))
@@ -69,24 +70,27 @@ def _propagate(
         # The share of rows that pull either way sets the step, which needs no scale of its own.
         step = learn * 1.5 * (weights @ pull[:, 0]) / (weights @ jnp.abs(pull[:, 0]) + 1e-9)
         sharpness = jnp.clip(old.sharpness * jnp.exp(jnp.clip(step, -0.4, 0.4)), 0.3, SHARPEST)
-        change = (jnp.abs(jnp.exp(logs) - jnp.exp(old.left_out)).max(axis=1) * (weights > 0)).max()
+        change = (jnp.abs(jnp.exp(logs) - jnp.exp(old.logs)).max(axis=1) * (weights > 0)).max()
         return _Sweep(
             old.precision + _DAMPING * (precision - old.precision),
             old.shift + _DAMPING * (shift - old.shift),
             jnp.where(learn > 0, sharpness, old.sharpness),
             mean,
             root,
+            (cavity_mean, cavity_variance + missed[:, None]),
             logs,
             change,
             old.count + 1,
         )
 
-    empty = jnp.zeros((functions, size)), jnp.zeros((functions, size, size)), jnp.zeros_like(evidence)
-    return jax.lax.while_loop(
+    empty = jnp.zeros((functions, size)), jnp.zeros((functions, size, size)), (shift, shift), evidence
+    last = jax.lax.while_loop(
         lambda state: (state.count < sweeps) & ((state.change > tolerance) | (state.count < 3)),
         sweep,
         _Sweep(precision, shift, sharpness, *empty, jnp.inf, 0),
     )
+    mean, variance = last.cavity
+    return last._replace(logs=expected_log_probabilities(last.sharpness * mean, last.sharpness**2 * variance))
 
 
 @dataclass(frozen=True)
@@ -154,11 +158,16 @@ def gate_basis(kernel: str, lengthscales: Floats, points: Floats, slots: int) ->
     return choose_basis(kernel, lengthscales, pad(points, capacity), usable, slots, 0, 1e-5)
 
 
-def fit_gate(basis: Basis, rows: GateRows, sharpness: float, *, learn: bool, sweeps: int = 30) -> GateFit:
-    """Run from the rows' present sites. `sharpness` is the prior standard deviation, or its first guess."""
+def fit_gate(
+    basis: Basis, rows: GateRows, margins: Floats, sharpness: float, *, learn: bool, sweeps: int = 30
+) -> GateFit:
+    """Run from the rows' present sites. `sharpness` is the prior standard deviation, or its first guess.
+
+    A row's likelihood is met only once the gating functions clear its `margins`, in those deviations.
+    """
     count = len(rows.points)
     capacity = 128 if count <= 128 else bucket(count, 512)
-    padded = tuple(pad(array, capacity) for array in vars(rows).values())
+    padded = tuple(pad(array, capacity) for array in (*vars(rows).values(), margins))
     last = to_numpy(_propagate(basis, padded, float(sharpness), float(learn), sweeps, 0.01))
     extra = 1 + rows.points.shape[1]
     mean = last.sharpness * np.pad(last.mean, [(0, 0), (0, extra)])
@@ -166,4 +175,4 @@ def fit_gate(basis: Basis, rows: GateRows, sharpness: float, *, learn: bool, swe
     variance = np.pad(np.full(last.mean.shape, last.sharpness**2), [(0, 0), (0, extra)])
     gp = SparseGP(to_numpy(basis), np.zeros_like(mean), variance, mean, root)
     fitted = GateRows(rows.points, rows.evidence, rows.weights, last.precision[:count], last.shift[:count])
-    return GateFit(gp, fitted, last.left_out[:count])
+    return GateFit(gp, fitted, last.logs[:count])

@@ -17,7 +17,7 @@ from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.priors import GatePrior, positive
 from staymode.model.scaling import Scaling
 from staymode.model.search import Candidate
-from staymode.model.survey import Survey, clustered, reach
+from staymode.model.survey import Survey, clustered, margins, reach
 
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
 _PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}
@@ -65,12 +65,14 @@ class GateDesign:
         # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
         claims = (found.counts > 10) | (found.shares > 0.01)
         rows = GateRows.fresh(points[used], _as_classes(np.where(claims, evidence, evidence - 1e3)[used]))
+        labels = found.shares[used].argmax(axis=1)
+        depths = margins(rows.points, labels, resolution, max(modes, 2)) if self.states else rows.shift
         fit = self._best_fit(
-            rows, resolution, self._slots(len(inputs), len(points)), lone=found.counts.min() < 1
+            rows, depths, resolution, self._slots(len(inputs), len(points)), lone=found.counts.min() < 1
         )
         log_gate = np.log(neighbours.vote((), found.shares))
         log_gate[used] = fit.left_out if modes > 1 else 0
-        return Gate(fit.gp, columns), _survey(fit, points[wild], resolution), log_gate
+        return Gate(fit.gp, columns), _survey(fit, points[wild], resolution, bool(self.states)), log_gate
 
     def _inputs(self, neighbours: Neighbours, found: Candidate) -> Inputs:
         occupied = found.counts >= 3
@@ -111,7 +113,9 @@ class GateDesign:
             usual *= 2
         return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
 
-    def _best_fit(self, rows: GateRows, resolution: Floats, slots: int, *, lone: bool) -> GateFit:
+    def _best_fit(
+        self, rows: GateRows, depths: Floats, resolution: Floats, slots: int, *, lone: bool
+    ) -> GateFit:
         """A system's gate is never smoother than its resolution. A regression's is as smooth as pays."""
         prior = self.prior
         sharp = self.wary or lone or not rows.evidence[:, 1:].max() > -30
@@ -122,6 +126,7 @@ class GateDesign:
             return fit_gate(
                 gate_basis(prior.kernel, factor * resolution, rows.points, slots),
                 rows,
+                depths,
                 sharpness,
                 learn=learn,
             )
@@ -159,17 +164,24 @@ def regate(
     points, counts = points[used], np.pad(responsibilities[used, :-1], [(0, 0), (0, int(mixture.modes == 1))])
     if extend and len(points) + len(survey.modes) <= MOST_ROWS:
         rows = survey.rows + GateRows.fresh(points, np.log(counts + 1e-300))
+        labels = np.concatenate([survey.modes, counts.argmax(axis=1)])
     else:
         if extend:
             points = np.vstack([survey.rows.points, points])
             counts = np.vstack([np.eye(gate.classes)[survey.modes] * survey.rows.weights[:, None], counts])
         rows = GateRows.merged(points, counts, resolution)
+        labels = rows.evidence.argmax(axis=1)
+    depths = margins(rows.points, labels, resolution, gate.classes) * survey.territorial
     basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, basis.size)
     if grow and basis.size < limits.INDUCING_POINTS and basis.features(rows.points[::8])[1].mean() > 0.01:
         basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, 2 * basis.size)
     sweeps = 8 if rows.precision.any() else 40
-    fit = fit_gate(basis, rows, np.sqrt(gate.gp.signal_variance[0]), learn=False, sweeps=sweeps)
-    return replace(mixture, gate=Gate(fit.gp, gate.columns), survey=_survey(fit, unexplained, resolution))
+    fit = fit_gate(basis, rows, depths, np.sqrt(gate.gp.signal_variance[0]), learn=False, sweeps=sweeps)
+    return replace(
+        mixture,
+        gate=Gate(fit.gp, gate.columns),
+        survey=_survey(fit, unexplained, resolution, survey.territorial),
+    )
 
 
 def _as_classes(evidence: Floats) -> Floats:
@@ -186,7 +198,7 @@ def _near(points: Floats, places: Floats, resolution: Floats) -> Array:
     )
 
 
-def _survey(fit: GateFit, unexplained: Floats, resolution: Floats) -> Survey:
+def _survey(fit: GateFit, unexplained: Floats, resolution: Floats, territorial: bool) -> Survey:
     # Where the experts can't tell, the gate decides. It never overrules a row that clearly shows its mode.
     modes = (fit.rows.evidence + np.maximum(fit.left_out, -10)).argmax(axis=1)
-    return Survey(fit.rows, modes, unexplained, resolution)
+    return Survey(fit.rows, modes, unexplained, resolution, territorial)

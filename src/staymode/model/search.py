@@ -261,7 +261,12 @@ class Search:
         """The nats that a mode must gain: more than its hyperparameters could by chance."""
         if forced and not self.territorial:
             return 0.0
-        return 1 + self.fitter.y.shape[1] + min(0.01 * len(self.represents), 0.5 * candidate.counts.min())
+        outputs, smallest = self.fitter.y.shape[1], candidate.counts.min()
+        # A spurious mode costs a regression little, but it fences off part of a system's space.
+        parameters = self.territorial * outputs * (self.fitter.x.shape[1] + 3)
+        return (
+            1 + outputs + min(0.01 * len(self.represents) + parameters, (0.5 + self.territorial) * smallest)
+        )
 
     def _flaw(self, candidate: Candidate, forced: bool) -> str:
         if candidate.counts.min() < _SMALLEST_MODE:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from staymode.data import Floats, Schema, Transitions, as_rows
+from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError, require_choice
 from staymode.gp.runtime import Array, numerical
 from staymode.model.cleaning import stopped_by_wall
@@ -86,20 +86,22 @@ class Model:
 
     def log_density(self, data: Transitions) -> Floats:
         """log p(next state | state, control), joint over the state's dimensions: (N,)."""
-        return self.mixture.explain(*self._rows(data))[0]
+        return self.mixture.explain(*self.rows(data))[0]
 
     def responsibilities(self, data: Transitions) -> Floats:
         """Which mode made each transition, given its outcome too: (N, K)."""
-        return self.mixture.responsibilities(*self._rows(data))
+        return self.mixture.responsibilities(*self.rows(data))
 
-    def update(self, data: Transitions, *, wary: bool = False) -> "Model":
+    def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
         """A model that has learned from `data` too, with the same modes under the same numbers.
 
-        If `wary`, a transition that no mode explains counts for the noisiest mode, not as an outlier.
+        A transition that no mode explains is an outlier, unless `surprises` names a mode to count it for.
         """
+        if surprises is not None:
+            as_count("surprises", surprises, self.modes - 1, least=0)
         if not len(data):
             return self
-        mixture = update_mixture(self.mixture, *self._rows(data), wary=wary)
+        mixture = update_mixture(self.mixture, *self.rows(data), surprises=surprises)
         return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)))
 
     def summary(self) -> Summary:
@@ -134,7 +136,8 @@ class Model:
             parts.append(np.broadcast_to(rows, (len(parts[0]), len(names))))
         return np.hstack(parts)
 
-    def _rows(self, data: Transitions) -> tuple[Floats, Floats]:
+    def rows(self, data: Transitions) -> tuple[Floats, Floats]:
+        """The inputs and outputs that the mixture sees for these transitions."""
         return _regression_rows(_checked(data).arranged_as(self.schema), self.nominal)
 
     def __repr__(self) -> str:
@@ -188,7 +191,12 @@ def fit_system(
     x, y = _regression_rows(data, nominal)
     set_aside = dict(data.dropped)
     robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
-    if robust and len(data) and (stopped := stopped_by_wall(data.states, data.next_states)).any():
+    if (
+        robust
+        and len(data)
+        and not settings.get("wary")
+        and (stopped := stopped_by_wall(data.states, data.next_states)).any()
+    ):
         x, y, set_aside["stopped by a wall"] = x[~stopped], y[~stopped], int(stopped.sum())
     angles = tuple(np.flatnonzero(schema.is_angle).tolist())
     rounding = 1e-11 * np.abs(data.states).max(axis=0, initial=0)

@@ -17,18 +17,19 @@ _CANDIDATES = 1024
 
 
 @numerical
-def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, wary: bool = False) -> Mixture:
+def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, surprises: int | None = None) -> Mixture:
     """The posterior after these rows too. Lengthscales and signal variances stay as they are.
 
-    If `wary`, a row that no mode explains counts for the noisiest one, and no array changes shape.
+    If `surprises` names a mode, rows that no mode explains count for it, and no array changes shape.
     """
     responsibilities = mixture.explain(x, y)[1]
-    if wary:
-        responsibilities[:, -2] += responsibilities[:, -1]
+    grow = surprises is None
+    if not grow:
+        responsibilities[:, surprises] += responsibilities[:, -1]
         responsibilities[:, -1] = 0
     features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
     experts = tuple(
-        _absorb(expert, features[own], scaled[own], weights[own], grow=not wary)
+        _absorb(expert, features[own], scaled[own], weights[own], grow=grow)
         if (own := weights > 1e-3).any()
         else expert
         for expert, weights in zip(mixture.experts, responsibilities.T)
@@ -43,7 +44,7 @@ def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, wary: bool = False
         centroids=(before * mixture.centroids + shares.T @ x) / (before + shares.sum(axis=0)[:, None]),
         record=replace(mixture.record, rows=mixture.record.rows + len(x)),
     )
-    return regate(updated, features, responsibilities, extend=True, grow=not wary)
+    return regate(updated, features, responsibilities, extend=True, grow=grow)
 
 
 def _absorb(expert: Expert, x: Floats, y: Floats, weights: Floats, *, grow: bool) -> Expert:

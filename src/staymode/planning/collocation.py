@@ -67,8 +67,8 @@ def geodesic(
     def lengths(path: Floats) -> Floats:
         return np.sqrt(np.array(_squared_lengths(metric, parameters, path))) + 1e-12
 
-    travelled = np.append(0, lengths(along(guess, _TIMES)).cumsum())
-    steady = along(guess, np.interp(_TIMES * travelled[-1], travelled, _TIMES))
+    marks = np.append(0, lengths(along(guess, _TIMES)).cumsum())
+    steady = along(guess, np.interp(_TIMES * marks[-1], marks, _TIMES))
     relaxed = np.array(_relax(metric, parameters, line, np.linalg.lstsq(_SINES, steady - line)[0]))
 
     def field(_: Floats, z: Floats) -> Floats:

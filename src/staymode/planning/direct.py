@@ -14,6 +14,7 @@ from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
+from staymode.rollout.sampling import BLUR
 from staymode.rollout.setting import Setting
 
 # Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
@@ -86,10 +87,15 @@ def policy_for(problem: Problem, solution: Solution) -> Policy:
     return Policy.open_loop(problem.setting, solution.controls)
 
 
-def gate_spreads(setting: Setting, states: Floats, controls: Floats, covariances: Floats) -> Floats:
-    """The covariance of the gate's features, for states with these covariances."""
+def gate_spreads(
+    setting: Setting, states: Floats, controls: Floats, covariances: Floats, blur: float = 2 * BLUR
+) -> Floats:
+    """The covariance of the gate's features, for states with these covariances.
+
+    Plans are made for twice the `BLUR` that they are certified under, which buys clearance where it is cheap.
+    """
     lift = np.array(_embedding(setting.dynamics, states, controls))
-    return lift @ covariances @ np.swapaxes(lift, 1, 2)
+    return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)
 
 
 _embedding = jax.jit(embedding)

@@ -101,7 +101,7 @@ def _attempts(problem: Problem, so_far: list[Plan]) -> Iterator[tuple[Floats, fl
     """Routes and cautions: the balanced one, then what the failures `so_far` call for."""
     setting = problem.setting
     roadmap = Roadmap(setting, problem.target)
-    risk = np.logaddexp(0, -log_odds(setting, roadmap.nodes)) / setting.survey.resolution.mean()
+    risk = roadmap.risk()
     price = 5 * LENGTH_WEIGHT * problem.delta
     route = roadmap.route(price + risk)
     yield route, 1.0
@@ -175,7 +175,7 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate) -> Fail
             return Failure("out_of_reach", problem.horizon, states[-1])
     if certificate.certified and problem.step_risk is not None:
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
-        spreads = gate_spreads(setting, means[1:], policy.controls, covariances[1:])
+        spreads = gate_spreads(setting, means[1:], policy.controls, covariances[1:], blur=0)
         risks = expit(-log_odds(setting, means[1:], policy.controls, spreads))
         if risks.max() > problem.step_risk:
             return Failure("step_risk", int(risks.argmax()) + 1, states[risks.argmax() + 1])

@@ -9,10 +9,13 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array, map_rows
-from staymode.model.cleaning import cells
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
+
+# The cost from a source to each node, and the route from the source to any of them.
+Tree = tuple[Floats, Callable[[int], Floats]]
 
 _NEIGHBOURS = 12
 _GOALS = 48
@@ -27,8 +30,7 @@ def log_odds(
     setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None
 ) -> Floats:
     """The log odds of a desired mode at scaled states, whose gate features have covariance `spread`."""
-    controls = setting.at_rest if controls is None else controls
-    points = setting.host.gate_points(states, np.broadcast_to(controls, (len(states), controls.shape[-1])))
+    points = setting.gate_points(states, controls)
     spread = np.broadcast_to(0.0 if spread is None else spread, (*points.shape, points.shape[1]))
     return map_rows(_log_odds, setting.dynamics, points, spread)
 
@@ -45,14 +47,6 @@ def state_box(setting: Setting) -> Floats:
     given = setting.state_limits
     box = setting.states.scaled(np.where(np.isfinite(given), given, setting.model.state_limits))
     return np.where(setting.model.schema.is_angle & ~np.isfinite(given), [[-1], [1]], box)
-
-
-def scatter(count: int, dimensions: int) -> Floats:
-    """Evenly spread points in the unit cube, in any dimension: Roberts's additive sequence."""
-    ratio = 2.0
-    for _ in range(30):
-        ratio = (1 + ratio) ** (1 / (dimensions + 1))
-    return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, dimensions + 1)) % 1
 
 
 class Roadmap:
@@ -85,7 +79,11 @@ class Roadmap:
             lengths, near = np.zeros((len(places), 1)), np.ones((len(places), 1), dtype=int)
         self._lengths, self._near = lengths + 1e-9, near
 
-    def search(self, toll: Floats, source: int = 0) -> tuple[Floats, Callable[[int], Floats]]:
+    def risk(self) -> Floats:
+        """−log Pr(desired mode) for a unit length at each node."""
+        return np.logaddexp(0, -log_odds(self.setting, self.nodes)) / self.setting.survey.resolution.mean()
+
+    def search(self, toll: Floats, source: int = 0) -> Tree:
         """The cost from `source` to each node, at `toll` a unit length, and the route to any of them."""
         count, width = self._near.shape
         costs = self._lengths * (toll[:, None] + toll[self._near]) / 2
@@ -102,13 +100,34 @@ class Roadmap:
 
         return distances, route_to
 
+    def entry(self, state: Floats, toll: Floats, onward: Floats) -> int:
+        """The node near `state` through which the cost is least, given each node's `onward` cost."""
+        gaps = np.linalg.norm(self.setting.host.difference(self.nodes, state)[:, self.axes], axis=1)
+        near = np.argsort(gaps)[:_NEIGHBOURS]
+        return int(near[(gaps[near] * toll[near] + onward[near]).argmin()])
+
+    def route_from(self, state: Floats, toll: Floats, tree: Tree) -> Floats:
+        """The cheapest polyline from any scaled state to the source of `tree`."""
+        onward, route_to = tree
+        nodes = route_to(self.entry(state, toll, onward))[::-1]
+        route = np.tile(state, (len(nodes) + 1, 1))
+        route[1:, self.axes] = (nodes - nodes[0] + state + self.setting.host.difference(nodes[0], state))[
+            :, self.axes
+        ]
+        return route
+
     def route(self, toll: Floats) -> Floats:
         """The cheapest polyline of scaled states from the start to a goal."""
         distances, route_to = self.search(toll)
         return route_to(int(self.goals[distances[self.goals].argmin()]))
 
 
+def travelled(route: Floats) -> Floats:
+    """The distance along a polyline to each of its points."""
+    return np.append(0, np.cumsum(np.linalg.norm(np.diff(route, axis=0), axis=1) + 1e-12))
+
+
 def along(route: Floats, shares: Floats) -> Floats:
     """The points that lie these shares of the way along a polyline."""
-    travelled = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(route, axis=0), axis=1) + 1e-12)])
-    return np.column_stack([np.interp(shares * travelled[-1], travelled, column) for column in route.T])
+    marks = travelled(route)
+    return np.column_stack([np.interp(shares * marks[-1], marks, column) for column in route.T])

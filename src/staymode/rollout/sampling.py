@@ -13,6 +13,9 @@ from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
 
 BATCH = 512
+# A smooth gate rounds off a patch's corners and can't know that it has. So each flight meets the gate
+# displaced at random, with this standard deviation in resolutions.
+BLUR = 0.08
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 _PROBES = 8
@@ -30,6 +33,7 @@ class Flown(NamedTuple):
 
 class _Luck(NamedTuple):
     gate: Array
+    shift: Array
     experts: list[Array]
     missed: Array
     noise_scales: Array
@@ -44,8 +48,10 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
     freedom = np.array(
         [1e9 if e.noise_frozen else max(e.count - e.gp.basis.inducing.shape[1], 2) for e in dynamics.experts]
     )
+    finest = np.minimum(setting.survey.resolution, dynamics.gate.gp.basis.lengthscales)
     luck = _Luck(
         rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape)),
+        rng.standard_normal((BATCH, len(finest))) * BLUR * finest,
         [rng.standard_normal((BATCH, *expert.gp.mean.shape)) for expert in dynamics.experts],
         rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
@@ -60,7 +66,6 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
     planned = tuple(
         np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps
     )
-    finest = np.minimum(setting.survey.resolution, dynamics.gate.gp.basis.lengthscales)
     return to_numpy(_fly(setting.dynamics, setting.origin, planned, policy.limits, finest, luck))
 
 
@@ -81,7 +86,7 @@ def _fly(
         def gating_at(points: Array) -> Array:
             # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
             missed = gate.basis.features(points[:_PROBES])[1].max() * gate.signal_variance
-            return gating(points) + jnp.sqrt(missed) * rough
+            return gating(points + luck.shift) + jnp.sqrt(missed) * rough
 
         here = features[:, dynamics.gate.columns]
         contest = log_probabilities(gating_at(here)) + gumbel

@@ -51,8 +51,10 @@ class Setting:
                 f"This model needs the context that will hold in flight: {', '.join(schema.context)}."
             )
         held = np.zeros(0) if context is None else as_vector("context", context, len(schema.context))
-        controls = _limits("control_limits", control_limits, model.control_limits)
-        states = _limits("state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start))))
+        controls = checked_limits("control_limits", control_limits, model.control_limits)
+        states = checked_limits(
+            "state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start)))
+        )
         if desired is None:
             at_start = model.mode_probabilities(start[None], np.clip(0, *controls)[None], held[None])[0]
             # Where the gate has no opinion, the quietest mode is the one meant.
@@ -106,6 +108,11 @@ class Setting:
         """The scaled control nearest to zero."""
         return self.controls.scaled(np.clip(0, *self.control_limits))
 
+    def gate_points(self, states: Floats, controls: Floats | None = None) -> Floats:
+        """What the gate sees of scaled states, under one control, one each, or none."""
+        held = self.at_rest if controls is None else controls
+        return self.host.gate_points(states, np.broadcast_to(held, (len(states), held.shape[-1])))
+
     def user_states(self, scaled: Floats) -> Floats:
         return self.states.user(self.host.difference(scaled, np.zeros(1)))
 
@@ -128,7 +135,7 @@ class Units:
         return values * self.scale + self.centre
 
 
-def _limits(name: str, given: Limits, default: Floats) -> Floats:
+def checked_limits(name: str, given: Limits, default: Floats) -> Floats:
     """(low, high), each one number or one a column. None, NaN or infinity keeps the default."""
     if given is None:
         return default

@@ -1,0 +1,52 @@
+"""The safest single control, found by trying many: for when the system is out of its mode, or a solver fails."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import expit
+
+from staymode.data import Floats
+from staymode.gp.points import scatter
+from staymode.planning.roadmap import log_odds
+from staymode.rollout.setting import Setting
+
+_CANDIDATES = 128
+
+
+class Escape:
+    """Looks one step ahead under whichever modes may hold where the system is."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting, survey = setting, setting.survey
+        low, high = setting.controls.scaled(setting.control_limits)
+        # Stretching the spread past the limits and clipping it puts some candidates at full throttle.
+        spread = np.clip(1.3 * scatter(_CANDIDATES - 1, len(low)) - 0.15, 0, 1)
+        self._controls = np.vstack([setting.at_rest, low + (high - low) * spread])
+        self._havens = KDTree(survey.rows.points[np.isin(survey.modes, setting.desired)] / survey.resolution)
+
+    def control(self, state: Floats, towards: Floats) -> Floats:
+        """The scaled control most likely to land in a desired mode; of equals, the one that lands nearest `towards`."""
+        setting, controls = self.setting, self._controls
+        units, dynamics = setting.states, setting.host
+        here = np.tile(units.user(state), (len(controls), 1))
+        prediction = setting.model.predict(here, setting.controls.user(controls), setting.context[None])
+        cost = np.zeros(len(controls))
+        for mode, chance in enumerate(prediction.mode_probabilities.T):
+            if chance.max() < 0.1:
+                continue
+            after = units.scaled(prediction.expert_means[:, mode])
+            points = dynamics.gate_points(after, controls)
+            jitter = (
+                dynamics.gate_points(
+                    after + np.sqrt(prediction.noise_variances[mode]) / units.scale, controls
+                )
+                - points
+            )
+            risk = expit(
+                -log_odds(setting, after, controls, jitter[:, :, None] ** 2 * np.eye(points.shape[1]))
+            )
+            # Deep in a patch every landing is as bad as the next, and the way out is towards known ground.
+            astray = np.minimum(self._havens.query(points / setting.survey.resolution)[0], 1e3)
+            cost += chance * (
+                risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.difference(after, towards), axis=1)
+            )
+        return controls[np.nan_to_num(cost, nan=np.inf).argmin()]

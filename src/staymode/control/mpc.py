@@ -1,0 +1,193 @@
+"""Flying a plan with feedback: replan from the measured state at every step."""
+
+import time
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode import limits
+from staymode.control.escape import Escape
+from staymode.data import Floats, as_count
+from staymode.errors import InputError
+from staymode.gp.runtime import Array, numerical, to_numpy
+from staymode.model import Model
+from staymode.planning import Plan
+from staymode.planning.costs import Objective
+from staymode.planning.direct import gate_spreads
+from staymode.planning.roadmap import Roadmap, along, travelled
+from staymode.planning.solver import Solution, solve
+from staymode.planning.tracking import STIFFNESS, tracking_objective, with_feedback
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.setting import Setting
+
+_ITERATIONS = 2
+_MEMORY = 6
+# A surprise of more than this share of a state's range is a knock, not a steady disturbance.
+_KNOCK = 0.05
+
+
+@dataclass(frozen=True)
+class Action:
+    """A finite control within the limits, and how it came about.
+
+    "ok": the solver's. "recovering": the state is in another mode, and the control heads back.
+    "failed", "late": the solve gave no finite answer or passed its deadline, so this is the fallback.
+    "no_state": the state wasn't finite, so the control carries on from the last good solution.
+    """
+
+    control: Floats
+    status: str
+
+
+@jax.jit
+def _odds_at(dynamics: Dynamics, state: Array, control: Array) -> Array:
+    return dynamics.log_odds(dynamics.gate_points(state[None], control[None]))[0]
+
+
+class MPC:
+    """Model predictive control along `plan`, and then at its end. Everything is compiled before it returns.
+
+    horizon: the steps looked ahead. By default the plan's, up to 20.
+    deadline: seconds. An answer that takes longer is dropped for the fallback, the plan's own LQR law.
+    """
+
+    @numerical
+    def __init__(
+        self, model: Model, plan: Plan, *, horizon: int | None = None, deadline: float | None = None
+    ) -> None:
+        if not isinstance(plan, Plan) or plan.schema.inputs != model.schema.inputs:
+            raise InputError(f"plan must be a staymode.Plan for the model's columns {model.schema.inputs}.")
+        if deadline is not None and not deadline >= 0:
+            raise InputError(f"deadline must be a number of seconds, but it is {deadline!r}.")
+        self.plan, self.deadline = plan, deadline
+        self.horizon = (
+            min(len(plan.controls), 20) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
+        )
+        self._setting = setting = Setting.of(
+            model,
+            plan.states[0],
+            desired=plan.certificate.desired,
+            control_limits=plan.control_limits,
+            state_limits=plan.state_limits,
+            context=plan.context,
+        )
+        scaled = setting.states.scaled(plan.states)
+        path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
+        self._planned = path, setting.controls.scaled(plan.controls)
+        self._gains = with_feedback(setting, *self._planned).gains
+        self._objective = self._steady_objective(path, plan.certificate.delta)
+        self._escape = Escape(setting)
+        self._roadmap = Roadmap(setting, path[-1])
+        self._toll = 0.01 + self._roadmap.risk()
+        self._tree = self._roadmap.search(self._toll, source=1)
+        self.reset()
+        self._escape.control(path[0], path[0])
+        self.act(plan.states[0])
+        self.reset()
+
+    def _steady_objective(self, path: Floats, delta: float) -> Objective:
+        setting, steps = self._setting, self.horizon
+        objective = tracking_objective(
+            setting, np.tile(path[-1], (steps, 1)), np.full(path.shape[1], STIFFNESS)
+        )
+        noise = np.diag(2 * setting.host.gain**2 * setting.host.experts[-1].noise)
+        spread = gate_spreads(setting, path[:1], setting.at_rest[None], noise[None])
+        return replace(
+            objective, stages=replace(objective.stages, spreads=spread.repeat(steps, axis=0)), risk=1 / delta
+        )
+
+    def reset(self) -> None:
+        """Go back to the plan's first step, and forget the disturbance."""
+        self._path, self._rest = self._planned
+        self._step = self._surprises = 0
+        self._disturbance = np.zeros(self._path.shape[1])
+        self._expected: Floats | None = None
+        self._guess = self._window(self._rest, 0)
+
+    @property
+    def disturbance(self) -> Floats:
+        """The steady error of the model's step, as estimated so far, in the states' units."""
+        return self._disturbance * self._setting.states.scale
+
+    @numerical
+    def act(self, state: ArrayLike) -> Action:
+        """The control for the measured state. Call it once a step."""
+        began, setting = time.perf_counter(), self._setting
+        measured = np.asarray(state, dtype=float)
+        if measured.shape != setting.start.shape:
+            raise InputError(
+                f"state must hold {len(setting.start)} numbers, but its shape is {measured.shape}."
+            )
+        expected, self._expected = self._expected, None
+        if np.isfinite(measured).all():
+            # Of the equivalent angles, the one nearest the path.
+            near = self._path[min(self._step, len(self._path) - 1)]
+            here = near + setting.host.difference(np.clip(setting.states.scaled(measured), -1e6, 1e6), near)
+            self._observe(here, expected)
+            control, status = self._decide(here, began)
+        else:
+            control, status = self._guess[0], "no_state"
+        self._step += 1
+        self._guess = np.vstack([self._guess[1:], self._window(self._rest, self._step)[-1:]])
+        return Action(np.clip(setting.controls.user(control), *setting.control_limits), status)
+
+    def _observe(self, here: Floats, expected: Floats | None) -> None:
+        if expected is not None and np.abs(surprise := here - expected).max() < 2 * _KNOCK:
+            self._surprises += 1
+            self._disturbance = self._disturbance + surprise / min(self._surprises, _MEMORY)
+
+    def _decide(self, here: Floats, began: float) -> tuple[Floats, str]:
+        setting = self._setting
+        if np.array(_odds_at(setting.dynamics, here, self._guess[0])) < -1:
+            return self._escape.control(here, self._window(self._path, self._step + 1)[0]), "recovering"
+        astray = (here - self._window(self._path, self._step)[0])[self._roadmap.axes]
+        if np.linalg.norm(astray) > setting.survey.resolution.mean():
+            self._reroute(here)
+        solution = self._solve(here)
+        if not np.isfinite([solution.cost, solution.controls.sum()]).all():
+            return self._fallback(here), "failed"
+        self._guess = solution.controls
+        if self.deadline is not None and time.perf_counter() - began > self.deadline:
+            return self._fallback(here), "late"
+        self._expected = solution.states[1]
+        return solution.controls[0], "ok"
+
+    def _solve(self, here: Floats) -> Solution:
+        stages, left = self._objective.stages, len(self._rest) - self._step
+        # Steps past the end count only once it is reached, so that holding there doesn't bend the arrival.
+        ahead = np.arange(1, self.horizon + 1)
+        live = (ahead <= left) | (left <= 0)
+        stages = replace(
+            stages,
+            reference=self._window(self._path, self._step + 1),
+            tracking=stages.tracking * (live + 9.0 * (ahead == left))[:, None, None],
+            rest=self._window(self._rest, self._step),
+            state_limits=np.where(live[:, None, None], stages.state_limits, [[-np.inf], [np.inf]]),
+            offsets=np.tile(self._disturbance, (self.horizon, 1)),
+            care=live * 1.0,
+        )
+        objective = replace(self._objective, stages=stages)
+        return to_numpy(solve(self._setting.dynamics, objective, here, self._guess, _ITERATIONS, 0.02))
+
+    def _fallback(self, here: Floats) -> Floats:
+        gain = self._gains[min(self._step, len(self._gains) - 1)]
+        return self._window(self._rest, self._step)[0] + gain @ (
+            here - self._window(self._path, self._step)[0]
+        )
+
+    def _reroute(self, here: Floats) -> None:
+        """Far from the path, the straight way back may cross a patch, so a new one comes from the roadmap."""
+        planned, controls = self._planned
+        axes = self._roadmap.axes
+        route = self._roadmap.route_from(here, self._toll, self._tree)[:, axes]
+        pace = 2 * travelled(planned[:, axes])[-1] / len(controls) + 0.05
+        steps = max(len(controls) - self._step, int(min(travelled(route)[-1] / pace, limits.HORIZON)) + 1)
+        shares = np.linspace(0, 1, steps + 1)
+        self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))
+        self._path[:, axes] = along(route, shares)
+        self._rest, self._step = np.tile(controls.mean(axis=0), (steps, 1)), 0
+
+    def _window(self, rows: Floats, first: int) -> Floats:
+        return rows[np.minimum(first + np.arange(self.horizon), len(rows) - 1)]

@@ -1,0 +1,98 @@
+"""The default strategy: learn from every step, replan at once, and back out of trouble."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from staymode.control.escape import Escape
+from staymode.data import Floats
+from staymode.exploration.criteria import Criterion
+from staymode.exploration.scout import Prospect
+from staymode.exploration.strategy import Brief
+from staymode.gp.runtime import Array, map_rows
+from staymode.planning.roadmap import along
+from staymode.rollout.dynamics import Dynamics
+
+_LOOKAHEAD = 5
+# In resolutions: the shortest step worth taking, and how near counts as having arrived.
+_SHORTEST = 0.25
+_PATIENCE = 3
+# Flights scatter, so ground counts as seen only well inside the distance that a row vouches for.
+_SEEN = 0.7
+
+
+@partial(jax.jit, static_argnums=0)
+def _worth(criterion: Criterion, dynamics: Dynamics, points: Array) -> Array:
+    return jax.vmap(lambda point: criterion(dynamics, point[None]))(points)
+
+
+class Adaptive:
+    """One episode. Given the scaled states of a `plan` that only lacks evidence, it goes over that path."""
+
+    def __init__(self, plan: Floats | None) -> None:
+        self._plan = plan
+        self._homeward = False
+        self._trail: list[Floats] = []
+
+    def control(self, brief: Brief, surprised: bool) -> Floats:
+        """The next scaled control. `surprised` says that the last transition looked like another mode."""
+        setting = brief.setting
+        here, width = setting.origin, setting.survey.resolution.mean()
+        prospect = self._prospect(brief)
+        if prospect.distances[-1] < _SHORTEST * width:
+            # At one end of the route, the rest of the episode is best spent going over it again.
+            self._homeward = not self._homeward
+            prospect = self._prospect(brief)
+        frontier = prospect.frontier(0.95 * brief.step_risk)
+        self._trail = [*self._trail[-_PATIENCE:], here[brief.scout.roadmap.axes]]
+        if (
+            len(self._trail) > _PATIENCE
+            and np.linalg.norm(np.ptp(self._trail, axis=0)) < 2 * _SHORTEST * width
+        ):
+            brief.scout.dead_ends.append(prospect.at(prospect.distances[[frontier]] + 0.5 * width)[0])
+            self._trail.clear()
+        if not surprised and prospect.risks[0] < 0.5:
+            landing, farthest = _landing(brief, prospect, frontier), prospect.distances[frontier]
+            for caution in (1.0, 0.7, 0.3):
+                steps = landing + min(landing, brief.stride) * np.arange(_LOOKAHEAD)
+                controls = brief.track(prospect.at(caution * np.minimum(steps, farthest)))
+                if brief.risks(controls)[0] <= brief.step_risk:
+                    return controls[0]
+        return Escape(setting).control(here, prospect.at(np.array([brief.stride]))[0])
+
+    def _prospect(self, brief: Brief) -> Prospect:
+        setting, scout = brief.setting, brief.scout
+        if self._plan is not None:
+            path = along(self._plan, np.linspace(0, 1, 200))[:: -1 if self._homeward else 1]
+            away = np.linalg.norm(
+                setting.host.difference(path, setting.origin)[:, scout.roadmap.axes], axis=1
+            )
+            prospect = scout.trace(setting, np.vstack([setting.origin, path[min(away.argmin() + 5, 199) :]]))
+            if prospect.frontier(brief.step_risk) == len(prospect.route) - 1:
+                return prospect
+            self._plan = None
+        return scout.prospect(setting, setting.origin, homeward=self._homeward)
+
+
+def _landing(brief: Brief, prospect: Prospect, frontier: int) -> float:
+    """How far along the route to step: over the ground that is known, to where the most can be learned."""
+    setting, distances = brief.setting, prospect.distances
+    width = setting.survey.resolution.mean()
+    farthest = min(distances[frontier], brief.stride)
+    unseen = prospect.gaps > _SEEN
+    if unseen.any() and distances[unseen.argmax()] < farthest:
+        # Just far enough to vouch for the ground in between, unless the gap closes sooner.
+        first = int(unseen.argmax())
+        middle = (distances[first] + distances[first + np.append(unseen[first:], False).argmin() - 1]) / 2
+        return float(
+            min(distances[frontier], max(min(distances[first] + 0.35 * width, middle), _SHORTEST * width))
+        )
+    within = np.flatnonzero((distances <= farthest) & (distances >= _SHORTEST * width))
+    doubtful = prospect.risks[within] > max(brief.delta / 40, 0.3 * prospect.risks[: frontier + 1].max())
+    if unseen.any() or not doubtful.any():
+        return float(farthest)
+    worth = map_rows(
+        partial(_worth, brief.criterion), setting.dynamics, setting.gate_points(prospect.route[within])
+    )
+    return float(distances[within[np.where(doubtful, worth + 1e-9 * within, -np.inf).argmax()]])

@@ -1,0 +1,90 @@
+"""ModeOpt as published (6.2): open-loop episodes that trade information against nearness to the target."""
+
+from functools import lru_cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logit
+
+from staymode.control.escape import Escape
+from staymode.data import Floats
+from staymode.exploration.criteria import Criterion
+from staymode.exploration.strategy import Brief
+from staymode.gp.runtime import Array, to_numpy
+from staymode.rollout.dynamics import Dynamics
+
+# Q and R of 6.2b, in scaled units.
+_NEARNESS = 0.5
+_EFFORT = 0.02
+
+
+@partial(jax.jit, static_argnums=0)
+def _terms(
+    criterion: Criterion, dynamics: Dynamics, ends: tuple[Array, Array], spreads: Array, controls: Array
+) -> tuple[Array, Array]:
+    """The negated objective, then each step's log odds and how far it is inside the data's box; and their Jacobian."""
+    start, target = ends
+
+    def evaluate(controls: Array) -> tuple[Array, Array]:
+        states = jax.lax.scan(lambda x, u: 2 * (dynamics.step(x, u[None]),), start[None], controls)[1][:, 0]
+        points = dynamics.gate_points(states, controls)
+        miss = jnp.where(jnp.isnan(target), 0, dynamics.difference(states, jnp.nan_to_num(target)))
+        loss = _NEARNESS * (miss**2).sum() + _EFFORT * (controls**2).sum() - criterion(dynamics, points)
+        inside = 1 - jnp.abs(dynamics.difference(states, 0)).max(axis=1)
+        return 2 * (jnp.concatenate([loss[None], dynamics.log_odds(points, spreads), inside]),)
+
+    jacobian, values = jax.jacrev(evaluate, has_aux=True)(controls)
+    return values, jacobian.reshape(len(values), -1)
+
+
+def open_loop_episode(brief: Brief, steps: int) -> Floats:
+    """Scaled controls for `steps` steps, each of which meets the chance constraint (6.2d).
+
+    SLSQP needs a first guess that is already safe: here, the way to the frontier of the most promising route.
+    """
+    setting = brief.setting
+    prospect = brief.scout.prospect(setting, setting.origin)
+    farthest = prospect.distances[prospect.frontier(0.9 * brief.step_risk)]
+    pace = np.arange(1, steps + 1) * min(brief.stride, 1.5 * farthest / steps)
+    for caution in (1.0, 0.7, 0.3, 0.0):
+        guess = brief.track(prospect.at(caution * np.minimum(pace, farthest)))[:steps]
+        if brief.risks(guess).max() <= brief.step_risk:
+            best = _optimise(brief, guess)
+            safe = (guess + share * (best - guess) for share in (1.0, 0.9, 0.5))
+            return next(
+                (controls for controls in safe if brief.risks(controls).max() <= brief.step_risk), guess
+            )
+    # No whole episode is safe enough, so this one ends with its last safe step.
+    safe_steps = int((brief.risks(guess) > brief.step_risk).argmax())
+    return guess[:safe_steps] if safe_steps else Escape(setting).control(setting.origin, setting.origin)[None]
+
+
+def _optimise(brief: Brief, guess: Floats) -> Floats:
+    setting, steps = brief.setting, len(guess)
+    spreads = brief.spreads(guess)[1]
+    least = np.repeat([0.05 - logit(min(brief.step_risk, 1 - 1e-9)), 0.02], steps)
+    constrained = slice(0 if brief.step_risk < 1 else steps, None)
+
+    @lru_cache(maxsize=1)
+    def terms(flat: tuple[float, ...]) -> tuple[Floats, Floats]:
+        ends = setting.origin, brief.target
+        return to_numpy(
+            _terms(brief.criterion, setting.dynamics, ends, spreads, np.reshape(flat, guess.shape))
+        )
+
+    result = minimize(
+        lambda flat: tuple(part[0] for part in terms(tuple(flat))),
+        guess.ravel(),
+        jac=True,
+        method="SLSQP",
+        bounds=np.tile(setting.controls.scaled(setting.control_limits), steps).T,
+        constraints={
+            "type": "ineq",
+            "fun": lambda flat: (terms(tuple(flat))[0][1:] - least)[constrained],
+            "jac": lambda flat: terms(tuple(flat))[1][1:][constrained],
+        },
+        options={"maxiter": 60, "ftol": 1e-3},
+    )
+    return result.x.reshape(guess.shape) if np.isfinite(result.x).all() else guess

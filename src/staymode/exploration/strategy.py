@@ -1,0 +1,67 @@
+"""What the exploring strategies share: what they are told, and how they fly up to the frontier."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from staymode.data import Floats
+from staymode.exploration.criteria import Criterion
+from staymode.exploration.scout import Scout
+from staymode.planning.direct import gate_spreads
+from staymode.planning.roadmap import log_odds, route_axes
+from staymode.planning.tracking import STIFFNESS, improve, tracking_objective
+from staymode.rollout.policy import Policy
+from staymode.rollout.propagation import moments
+from staymode.rollout.setting import Setting
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The belief as of now, in a setting that starts at the present state, and the rules.
+
+    `target` is scaled, `stride` is the longest usual step along a route, and `horizon` is the plans'.
+    `step_risk` is 1 if there is no constraint.
+    """
+
+    setting: Setting
+    scout: Scout
+    target: Floats
+    criterion: Criterion
+    step_risk: float
+    delta: float
+    stride: float
+    horizon: int
+
+    def spreads(self, controls: Floats) -> tuple[Floats, Floats]:
+        """Under open-loop `controls`: the expected states after each, and their gate features' covariance."""
+        means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), "linearised")
+        return means[1:], gate_spreads(self.setting, means[1:], controls, covariances[1:], blur=0)
+
+    def risks(self, controls: Floats) -> Floats:
+        """The chance of being in an undesired mode after each control (4.42)."""
+        states, spreads = self.spreads(controls)
+        return expit(-log_odds(self.setting, states, controls, spreads))
+
+    def track(self, waypoints: Floats) -> Floats:
+        """Controls for the whole horizon that pass through `waypoints`, a step each, as far as the risk allows."""
+        setting, steps = self.setting, max(self.horizon, len(waypoints))
+        live = np.arange(steps) < len(waypoints)
+        reference = waypoints[np.minimum(np.arange(steps), len(waypoints) - 1)]
+        weights = STIFFNESS * np.outer(live, np.isin(np.arange(len(setting.start)), route_axes(setting)))
+        objective = tracking_objective(setting, reference, weights)
+        bounds = np.where(live[:, None, None], objective.stages.state_limits, [[-np.inf], [np.inf]])
+        objective = replace(
+            objective,
+            stages=replace(objective.stages, care=live * 1.0, state_limits=bounds),
+            effort=0.1 * objective.effort,
+        )
+        middle = np.tile(setting.controls.scaled(setting.control_limits.mean(axis=0)), (steps, 1))
+        controls = improve(setting, objective, middle, 10, 1e-2).controls
+        if self.step_risk < 1:
+            stages = replace(objective.stages, spreads=self.spreads(controls)[1])
+            objective = replace(
+                objective, stages=stages, chance=300.0, least_odds=0.05 - float(logit(self.step_risk))
+            )
+            controls = improve(setting, objective, controls, 8, 1e-2).controls
+        return np.nan_to_num(controls)

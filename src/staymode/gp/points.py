@@ -1,0 +1,21 @@
+"""Spreading points through a space, and sorting them into a grid."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from staymode.data import Floats
+
+
+def scatter(count: int, dimensions: int) -> Floats:
+    """Evenly spread points in the unit cube, in any dimension: Roberts's additive sequence."""
+    ratio = 2.0
+    for _ in range(30):
+        ratio = (1 + ratio) ** (1 / (dimensions + 1))
+    return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, dimensions + 1)) % 1
+
+
+def cells(points: Floats, width: float) -> NDArray[np.intp]:
+    """A number from 0 for each row's grid cell. The grid is offset so that no round number is on an edge."""
+    index = np.floor(points / width + 0.382).astype(np.int64)
+    mixers = np.random.default_rng(0).integers(1, 2**62, points.shape[1])
+    return np.unique(index @ mixers, return_inverse=True)[1]
