@@ -1,6 +1,7 @@
 """Plots, each one call that returns a matplotlib figure, and the HTML report that gathers them."""
 
 from staymode.report.disturbance import find_disturbance, plot_disturbance
+from staymode.report.exploring import animate_exploration, plot_exploration
 from staymode.report.forecasts import plot_predictions
 from staymode.report.held_out import hold_out, plot_held_out, residual_correlations
 from staymode.report.maps import plot_modes, plot_overview, plot_unknown
@@ -8,9 +9,11 @@ from staymode.report.page import write_report
 from staymode.report.plans import plot_plan
 
 __all__ = [
+    "animate_exploration",
     "find_disturbance",
     "hold_out",
     "plot_disturbance",
+    "plot_exploration",
     "plot_held_out",
     "plot_modes",
     "plot_overview",

@@ -10,14 +10,16 @@ from scipy.spatial import KDTree
 from staymode.data import Floats, Schema, Transitions
 from staymode.report import layers
 from staymode.report.maps import map_panels
-from staymode.report.runs import FEWEST_PAIRS, NO_CHAINS, at_most, followed, require
+from staymode.report.runs import NO_CHAINS, at_most, followed, require
 from staymode.report.style import INK, colour_bar, new_figure, say
 from staymode.report.view import Names, choose_axes, limits_around
 
 ROUGH = 2.0
 _MOST_ROWS = 100_000
+_FEWEST_JOLTS = 200
 _CELLS = 64
-_REACH = 0.05
+# As shares of the map. The wider one fills the gaps between flights.
+_REACHES = (0.05, 0.08)
 _FEWEST_NEAR = 8
 _MOST_PLACES = 3
 
@@ -47,20 +49,22 @@ class Disturbance:
 
 
 def find_disturbance(data: Transitions, axes: Names = None) -> Disturbance | None:
-    """Map the size of the logged motion's jolts over two columns. None if no rows chain."""
+    """Map the size of the logged motion's jolts over two columns. None if too few rows chain."""
     shown = choose_axes(require("data", data, Transitions).schema, axes)
     data = at_most(data, _MOST_ROWS)
     earlier = followed(data)
-    if len(earlier) < FEWEST_PAIRS + 3 * len(data.schema.inputs):
+    if len(earlier) < _FEWEST_JOLTS:
         return None
     points, jolts = data.inputs[earlier + 1][:, shown], _jolts(data, earlier)
     # A tracker's rare jumps would otherwise set the size of the map.
     limits = limits_around(np.quantile(points, [0.002, 0.998], axis=0), 0.04)
     cells = np.stack(np.meshgrid(*[(np.arange(_CELLS) + 0.5) / _CELLS] * len(shown)), axis=-1)
     spans = np.ptp(limits, axis=0)
-    nearby = KDTree((points - limits[0]) / spans).query_ball_point(cells, _REACH)
-    medians = [np.median(jolts[rows]) if len(rows) >= _FEWEST_NEAR else np.nan for rows in nearby.ravel()]
-    local = np.reshape(medians, nearby.shape)
+    tree, local = KDTree((points - limits[0]) / spans), np.full(cells.shape[:-1], np.nan)
+    for reach in _REACHES:
+        empty = np.isnan(local)
+        nearby = tree.query_ball_point(cells[empty], reach)
+        local[empty] = [np.median(jolts[rows]) if len(rows) >= _FEWEST_NEAR else np.nan for rows in nearby]
     if not (local > 0).any():
         return None
     roughness = local / np.median(local[local > 0])
@@ -112,14 +116,14 @@ def plot_disturbance(data: Transitions | Disturbance, *, axes: Names = None) -> 
     layers.frame(panel, found.schema, found.axes, found.limits, "Disturbance in the logged motion")
     label = "size of jolts (1 = typical ground)"
     if len(found.axes) == 1:
-        panel.plot(np.linspace(*found.limits[:, 0], _CELLS), found.roughness, color=INK)
+        panel.plot(np.linspace(found.limits[0, 0], found.limits[1, 0], _CELLS), found.roughness, color=INK)
         panel.set(ylabel=label, ylim=(0, None))
     else:
         most = max(1.5 * ROUGH, np.nanquantile(found.roughness, 0.995))
         extent = found.limits.T.ravel()
         image = layers.draw_image(panel, found.roughness, extent, cmap="YlOrRd", vmin=0.8, vmax=most)
         points = found.points[:: 1 + len(found.points) // 10_000]
-        panel.scatter(*points.T, s=1.2, color=INK, alpha=0.3, linewidths=0)
+        panel.scatter(points[:, 0], points[:, 1], s=1.2, color=INK, alpha=0.3, linewidths=0)
         colour_bar(figure, image, panel, label)
     for number, place in enumerate(found.places, 1):
         x, y = np.append(place.centre, place.peak / 2)[:2]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from staymode import limits
 from staymode.data import Floats, Schema, Transitions, as_count
 from staymode.model import Model
 from staymode.report.runs import NO_CHAINS, rows_for, stretch_numbers
-from staymode.report.style import BLUE, INK, dress, legend, new_figure, say
+from staymode.report.style import BLUE, INK, count_along, dress, legend, new_figure, say
 from staymode.report.view import split_inputs
 
 LEVEL = 0.9
@@ -98,6 +98,6 @@ def plot_forecasts(found: Forecasts | None) -> Figure:
     panel.set_ylim(0, 1.02)
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     for panel in figure.axes:
-        panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        count_along(panel.xaxis)
     legend(figure)
     return figure

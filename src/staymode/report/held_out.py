@@ -7,15 +7,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import rankdata
 
-from staymode.data import Floats, Transitions
+from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
 from staymode.model import GatePrior, Model, fit
-from staymode.report.runs import FEWEST_PAIRS, STRETCH, at_most, followed, rows_for, stretch_numbers
+from staymode.report.runs import STRETCH, at_most, followed, rows_for, stretch_numbers
 from staymode.report.style import BLUE, GREY, INK, dress, legend, new_figure
 
 _TRAINING_ROWS = 3000
+# The search for modes costs more with each one, so many modes get fewer rows.
+_ROWS_TIMES_MODES = 6000
 _TEST_ROWS = 2000
 _CORRELATION_ROWS = 8000
+_FEWEST_PAIRS = 30
 
 
 @dataclass(frozen=True)
@@ -77,11 +80,12 @@ def hold_out(model: Model, data: Transitions | None = None, *, seed: int = 0) ->
     data = rows_for(model, data)
     if len(data) < rows_needed(model):
         raise InputError(f"A held-out check needs {rows_needed(model)} rows, but there are {len(data)}.")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(as_count("seed", seed, 2**63, least=0))
     numbers = stretch_numbers(data, min(STRETCH, len(data) // 20))
     turn = rng.permutation(numbers[-1] + 1)[numbers]
     held = turn <= np.sort(turn)[min(len(data) // 5, _TEST_ROWS) - 1]
-    training, test = data[np.sort(rng.permutation(np.flatnonzero(~held))[:_TRAINING_ROWS])], data[held]
+    most = min(_TRAINING_ROWS, _ROWS_TIMES_MODES // model.modes)
+    training, test = data[np.sort(rng.permutation(np.flatnonzero(~held))[:most])], data[held]
     gate = GatePrior(inputs=model.mixture.gate_inputs)
     refit = fit(training, model.modes, seed=seed, gate=gate, nominal=model.nominal, robust=True)
     single = fit(training, 1, seed=seed, nominal=model.nominal)
@@ -90,14 +94,14 @@ def hold_out(model: Model, data: Transitions | None = None, *, seed: int = 0) ->
 
 
 def residual_correlations(model: Model, data: Transitions | None = None) -> Floats | None:
-    """Each state's rank correlation between one step's error and the next's, or None if no rows chain.
+    """Each state's rank correlation between one step's error and the next's, or None if few chain.
 
     Errors are taken from the mode that made the step, in its standard deviations. Plans assume that they
     are independent.
     """
     data = at_most(rows_for(model, data), _CORRELATION_ROWS)
     earlier = followed(data)
-    if len(earlier) < FEWEST_PAIRS:
+    if len(earlier) < _FEWEST_PAIRS:
         return None
     prediction = model.predict(data.states, data.controls, data.context)
     own = np.arange(len(data)), model.responsibilities(data).argmax(axis=1)

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgb
+from matplotlib.colors import LogNorm, to_rgb
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from staymode.data import Floats, Schema, Transitions
@@ -14,10 +16,12 @@ from staymode.errors import InputError
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.report.runs import require
-from staymode.report.style import BLUE, DOUBT, GREY, INK, RED, dress, mode_colour
+from staymode.report.style import BLUE, DOUBT, GREY, INK, RED, colour_bar, count_along, dress, mode_colour
 from staymode.report.view import View
 
-_UNSEEN: dict[str, Any] = dict(facecolor="#ffffffa0", edgecolor="#8d97a3", hatch="////", linewidth=0.6)
+_UNSEEN: dict[str, Any] = dict(facecolor="#ffffffa0", edgecolor="#a3acb7", hatch="///", linewidth=0.6)
+_DOUBT = "chance that the mode is wrong"
+_DOUBTS = (0.001, 0.01, 0.1, 0.5)
 _MOST_DOTS = 4000
 _MOST_FLIGHTS = 150
 
@@ -51,7 +55,7 @@ def draw_unseen(panel: Axes, ticks: Sequence[Floats], seen: Any) -> None:
         panel.fill_between(ticks[0], 0, 1, where=~seen, transform=panel.get_xaxis_transform(), **_UNSEEN)
     else:
         filled = panel.contourf(
-            *ticks, 1.0 * seen, [-1, 0.5], colors=[_UNSEEN["facecolor"]], hatches=["////"]
+            *ticks, 1.0 * seen, [-1, 0.5], colors=[_UNSEEN["facecolor"]], hatches=[_UNSEEN["hatch"]]
         )
         filled.set(edgecolor=_UNSEEN["edgecolor"], linewidth=_UNSEEN["linewidth"])
     panel.fill([], [], label="unseen", **_UNSEEN)
@@ -61,13 +65,28 @@ def mode_keys(model: Model) -> list[Patch]:
     return [Patch(facecolor=mode_colour(mode), label=f"mode {mode}") for mode in range(model.modes)]
 
 
+def draw_shares(panel: Axes, ticks: Floats, probabilities: Floats) -> None:
+    """(modes, ticks) probabilities, stacked."""
+    colours = [mode_colour(mode) for mode in range(len(probabilities))]
+    panel.stackplot(ticks, probabilities, colors=colours, edgecolor=GREY, linewidth=0.6)
+    panel.set(ylim=(0, 1), ylabel="probability of each mode")
+
+
+def step_panel(panel: Axes) -> Axes:
+    """Axes that count steps upwards, over whatever `panel` already holds."""
+    if panel.has_data():
+        panel = dress(panel.twinx())
+    panel.set_ylabel("step")
+    count_along(panel.yaxis)
+    return panel
+
+
 def draw_modes(panel: Axes, view: View, title: str = "") -> None:
     """Each mode's colour, mixed by its probability, with a line where the likeliest changes."""
     frame(panel, view.model.schema, view.axes, view.limits, f"{title} {view.caption}".strip())
     colours = np.array([to_rgb(mode_colour(mode)) for mode in range(view.model.modes)])
     if len(view.axes) == 1:
-        panel.stackplot(view.ticks[0], view.probabilities.T, colors=colours, edgecolor=GREY, linewidth=0.6)
-        panel.set(ylim=(0, 1), ylabel="probability of each mode")
+        draw_shares(panel, view.ticks[0], view.probabilities.T)
     else:
         draw_image(panel, np.clip(view.probabilities @ colours, 0, 1), view.limits.T.ravel())
         for mode in range(1, view.model.modes):
@@ -77,17 +96,29 @@ def draw_modes(panel: Axes, view: View, title: str = "") -> None:
     draw_unseen(panel, view.ticks, view.seen)
 
 
-def draw_doubt(panel: Axes, view: View, title: str = "", most: float | None = None) -> Any:
-    """The gate's standard deviation. Returns the image for a colour bar, or None for a curve."""
+def draw_doubt(panel: Axes, view: View, title: str = "") -> Any:
+    """The gate's doubt, on a log scale. Returns the image for `doubt_bar`, or None for a curve."""
     frame(panel, view.model.schema, view.axes, view.limits, f"{title} {view.caption}".strip())
-    image = None
+    image, doubt = None, np.maximum(view.doubt, _DOUBTS[0])
     if len(view.axes) == 1:
-        panel.fill_between(view.ticks[0], view.doubt, facecolor=DOUBT(0.4), edgecolor=DOUBT(1.0))
-        panel.set(ylim=(0, None), ylabel="gate's standard deviation")
+        panel.fill_between(view.ticks[0], _DOUBTS[0], doubt, facecolor=DOUBT(0.4), edgecolor=DOUBT(1.0))
+        panel.set(yscale="log", ylim=(_DOUBTS[0], 1), ylabel=_DOUBT)
+        _mark_doubts(panel.yaxis)
     else:
-        image = draw_image(panel, view.doubt, view.limits.T.ravel(), cmap=DOUBT, vmin=0, vmax=most)
+        scale = LogNorm(_DOUBTS[0], _DOUBTS[-1])
+        image = draw_image(panel, doubt, view.limits.T.ravel(), cmap=DOUBT, norm=scale)
     draw_unseen(panel, view.ticks, view.seen)
     return image
+
+
+def doubt_bar(figure: Figure, image: Any, panels: Any) -> None:
+    if image is not None:
+        _mark_doubts(colour_bar(figure, image, panels, _DOUBT).yaxis)
+
+
+def _mark_doubts(axis: Axis) -> None:
+    axis.set_ticks(_DOUBTS, [f"{100 * doubt:g}%" for doubt in _DOUBTS])
+    axis.set_ticks([], minor=True)
 
 
 def draw_data(panel: Axes, view: View, data: Transitions) -> None:
@@ -97,7 +128,9 @@ def draw_data(panel: Axes, view: View, data: Transitions) -> None:
         along = panel.get_xaxis_transform()
         panel.plot(points, np.full(len(points), 0.02), "|", color=INK, alpha=0.25, transform=along)
     else:
-        panel.scatter(*points.T, s=2.5 if len(points) > 500 else 8, color=INK, alpha=0.4, linewidths=0)
+        panel.scatter(
+            points[:, 0], points[:, 1], s=2.5 if len(points) > 500 else 8, color=INK, alpha=0.4, linewidths=0
+        )
     panel.plot([], [], ".", color=INK, alpha=0.6, markersize=4, label="logged")
 
 
@@ -132,8 +165,8 @@ def draw_paths(
     panel: Axes, schema: Schema, axes: Sequence[int], plan: Plan | None, flights: Floats | None = None
 ) -> None:
     """Flights, and over them the plan with its ends and the place where it fails."""
-    if len(axes) == 1 and panel.has_data() and (plan is not None or flights is not None):
-        panel = dress(panel.twinx(), y="step")
+    if len(axes) == 1 and (plan is not None or flights is not None):
+        panel = step_panel(panel)
     if flights is not None and max(axes) < flights.shape[2]:
         lines = [line_of(schema, axes, flight) for flight in flights[:_MOST_FLIGHTS]]
         alpha = float(np.clip(12 / len(lines), 0.12, 0.8))

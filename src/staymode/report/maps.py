@@ -10,10 +10,8 @@ from staymode.errors import InputError
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.report import layers
-from staymode.report.style import GREEN, RED, colour_bar, headline, legend, new_figure
+from staymode.report.style import GREEN, RED, headline, legend, new_figure
 from staymode.report.view import Names, Values, View
-
-_DOUBT = "gate's standard deviation"
 
 
 def plot_modes(model: Model, *, axes: Names = None, at: Values = None) -> Figure:
@@ -35,10 +33,9 @@ def plot_unknown(model: Model, *, axes: Names = None, at: Values = None) -> Figu
     views = View.of(model, axes, at).slices()
     figure, panels = map_panels(views[0].limits, len(views))
     for panel, view in zip(panels, views):
-        image = layers.draw_doubt(panel, view, "Uncertainty", max(each.doubt.max() for each in views))
+        image = layers.draw_doubt(panel, view, "Uncertainty")
         layers.draw_data(panel, view, model.sample)
-    if image is not None:
-        colour_bar(figure, image, panels, _DOUBT)
+    layers.doubt_bar(figure, image, panels)
     legend(figure)
     return figure
 
@@ -58,8 +55,7 @@ def plot_overview(
     layers.draw_modes(left, view, "Learned modes")
     image = layers.draw_doubt(right, view, "Data and uncertainty")
     layers.draw_data(right, view, model.sample)
-    if image is not None:
-        colour_bar(figure, image, right, _DOUBT)
+    layers.doubt_bar(figure, image, right)
     layers.draw_paths(left, model.schema, view.axes, plan, flown)
     layers.draw_paths(right, model.schema, view.axes, plan)
     if plan is not None:

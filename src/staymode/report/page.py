@@ -5,24 +5,27 @@ from base64 import b64encode
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 from matplotlib.figure import Figure
 
 from staymode import __version__
 from staymode.data import Transitions, atomic_path
 from staymode.data.printing import numbers
 from staymode.errors import InputError
+from staymode.exploration import Exploration
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.report.disturbance import ROUGH, plot_disturbance
+from staymode.report.exploring import plot_exploration
 from staymode.report.forecasts import plot_forecasts
 from staymode.report.held_out import plot_held_out
 from staymode.report.layers import plan_inputs
-from staymode.report.maps import plot_modes, plot_unknown
+from staymode.report.maps import plot_modes, plot_overview, plot_unknown
 from staymode.report.plans import plot_plan
-from staymode.report.runs import NO_CHAINS, STRETCH, followed, rows_for
+from staymode.report.runs import NO_CHAINS, STRETCH, followed, require, rows_for
 from staymode.report.style import png
 from staymode.report.verdict import Checks, conclude
+from staymode.report.view import View
 from staymode.report.words import describe_modes, describe_places
 
 
@@ -31,7 +34,7 @@ def write_report(
     *,
     model: Model | None = None,
     plan: Plan | None = None,
-    exploration: Any = None,
+    exploration: Exploration | None = None,
     data: Transitions | None = None,
 ) -> str:
     """Write a page that says whether to trust a model, a plan or an exploration, and return its headline.
@@ -40,6 +43,7 @@ def write_report(
     data: the rows to check the model on. By default, the sample that the model keeps.
     """
     if exploration is not None:
+        require("exploration", exploration, Exploration)
         model = exploration.model if model is None else model
         plan = exploration.plan if plan is None else plan
     if model is None and plan is None:
@@ -52,7 +56,7 @@ def write_report(
         # Before the slow part, so that a path that can't be written is refused at once.
         scratch.touch()
         checks = None if model is None else Checks.of(model, rows_for(model, data))
-        level, headline, findings = conclude(checks, plan)
+        level, headline, findings = conclude(checks, plan, exploration)
         page = _template().render(
             version=__version__,
             level=level,
@@ -62,6 +66,7 @@ def write_report(
             plan=plan,
             plan_figure=plan and plot_plan(plan, model),
             exploration=exploration,
+            exploration_figure=exploration and plot_exploration(exploration),
             **(_model_parts(checks) if checks else {}),
         )
         scratch.write_text(page, encoding="utf-8", errors="replace")
@@ -77,8 +82,7 @@ def _model_parts(checks: Checks) -> dict[str, Any]:
         gate=[model.schema.inputs[index] for index in model.mixture.gate_inputs],
         chained=held_out and len(followed(held_out.test)) > 0,
         places=disturbance and describe_places(disturbance),
-        mode_figure=plot_modes(model),
-        unknown_figure=plot_unknown(model),
+        maps=[plot_modes(model), plot_unknown(model)] if View.of(model).free else [plot_overview(model)],
         disturbance_figure=disturbance and plot_disturbance(disturbance),
         held_out_figure=held_out and plot_held_out(held_out),
         forecast_figure=checks.forecasts and plot_forecasts(checks.forecasts),
@@ -89,7 +93,7 @@ def _inline(figure: Figure) -> str:
     return f"data:image/png;base64,{b64encode(png(figure)).decode()}"
 
 
-def _template() -> Any:
+def _template() -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

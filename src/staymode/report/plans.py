@@ -9,7 +9,18 @@ from staymode.model import Model
 from staymode.planning import Plan
 from staymode.report import layers
 from staymode.report.maps import plan_headline
-from staymode.report.style import BLUE, GREEN, GREY, INK, RED, dress, headline, legend, new_figure
+from staymode.report.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    RED,
+    count_along,
+    dress,
+    headline,
+    legend,
+    new_figure,
+)
 from staymode.report.view import Names, Values, View, choose_axes, limits_around
 
 _MOST_SERIES = 8
@@ -23,21 +34,20 @@ def plot_plan(plan: Plan, model: Model | None = None, *, axes: Names = None, at:
     rows = -(-count // 4)
     columns = -(-count // rows)
     figure = new_figure(11.5, 5.4 + 1.8 * rows)
-    above, below = figure.add_gridspec(2, 1, height_ratios=[4.4, 1.8 * rows])
-    path, risk = (figure.add_subplot(cell) for cell in above.subgridspec(1, 2))
+    halves = figure.add_gridspec(2, 1, height_ratios=[4.4, 1.8 * rows])
+    pair = halves[0].subgridspec(1, 2)
+    path, risk = figure.add_subplot(pair[0]), figure.add_subplot(pair[1])
     if model is None:
         shown = choose_axes(schema, axes)
         goal = np.append(plan.target, inputs[0, len(plan.target) :])
         layers.frame(path, schema, shown, limits_around(np.vstack([inputs, goal])[:, shown], 0.1), "Path")
-        if len(shown) == 1:
-            path.set_ylabel("step")
     else:
         view = View.of(model, axes, at, path=inputs)
         shown = view.axes
         layers.draw_modes(path, view, "Path")
     layers.draw_paths(path, schema, shown, plan)
     _draw_risk(risk, plan)
-    grid = below.subgridspec(rows, columns)
+    grid = halves[1].subgridspec(rows, columns)
     for index in range(count):
         panel = figure.add_subplot(grid[index])
         if index < states:
@@ -49,14 +59,16 @@ def plot_plan(plan: Plan, model: Model | None = None, *, axes: Names = None, at:
     return figure
 
 
-def _clock(plan: Plan) -> str:
-    return "seconds" if plan.schema.dt else "step"
+def _timeline(panel: Axes, title: str, plan: Plan) -> None:
+    dress(panel, title, "seconds" if plan.schema.dt else "step")
+    if not plan.schema.dt:
+        count_along(panel.xaxis)
 
 
 def _draw_risk(panel: Axes, plan: Plan) -> None:
     certificate, times = plan.certificate, plan.times
     lost = 1 - certificate.survival
-    dress(panel, "Risk of leaving the mode", _clock(plan))
+    _timeline(panel, "Risk of leaving the mode", plan)
     here = 1 - certificate.step_probabilities
     handles = [
         panel.plot(times, lost, color=RED, linewidth=2, clip_on=False, zorder=3, label="so far on the path")[
@@ -72,7 +84,7 @@ def _draw_risk(panel: Axes, plan: Plan) -> None:
 
 
 def _draw_state(panel: Axes, plan: Plan, index: int) -> None:
-    dress(panel, plan.schema.state[index], _clock(plan))
+    _timeline(panel, plan.schema.state[index], plan)
     values, spread = plan.states[:, index], 2 * plan.certificate.deviations[:, index]
     values = np.unwrap(values) if plan.schema.is_angle[index] else values
     band = values - spread, values + spread
@@ -81,7 +93,7 @@ def _draw_state(panel: Axes, plan: Plan, index: int) -> None:
 
 
 def _draw_control(panel: Axes, plan: Plan, index: int) -> None:
-    dress(panel, plan.schema.control[index], _clock(plan))
+    _timeline(panel, plan.schema.control[index], plan)
     panel.stairs(plan.controls[:, index], plan.times, baseline=None, color=INK, linewidth=1.2)
     for limit in plan.control_limits[:, index]:
         panel.axhline(limit, color=GREY, linestyle=":", linewidth=1, label="control limit")

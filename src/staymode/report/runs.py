@@ -13,10 +13,7 @@ T = TypeVar("T")
 Indices = NDArray[np.intp]
 
 STRETCH = 50
-FEWEST_PAIRS = 30
-NO_CHAINS = (
-    "Too few rows follow on from the row before (its next state is their state), so there are no flights"
-)
+NO_CHAINS = "Too few rows chain (one row's next state being the next row's state), so there are no flights"
 
 
 def require(name: str, value: object, kind: type[T]) -> T:

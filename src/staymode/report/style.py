@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import MaxNLocator
 
 INK, GREY, FAINT = "#1c2733", "#6b7785", "#dde2e8"
 BLUE, RED, GREEN = "#1f62b0", "#c8372d", "#1d7a4f"
-DOUBT = LinearSegmentedColormap.from_list("doubt", ["#fcfbfe", "#d9d0ee", "#9c86cf", "#5a3d9e"])
+DOUBT = LinearSegmentedColormap.from_list("doubt", ["#fcfbfe", "#e2dbf3", "#b7a6e0", "#8468c4"])
 _MODES = ("#bfe0f2", "#f6a96b", "#a5d6a0", "#cdb4e6", "#f5df7a", "#f0a3bd", "#7fcfc6", "#c9ab8f")
 
 
@@ -30,7 +33,12 @@ def png(figure: Figure) -> bytes:
 
 
 def new_figure(width: float, height: float) -> Figure:
-    figure = Picture(figsize=(width, height), dpi=130, layout="constrained", facecolor="white")
+    figure = Picture(
+        figsize=(width, height),
+        dpi=130,
+        layout=ConstrainedLayoutEngine(h_pad=0.07, w_pad=0.08),
+        facecolor="white",
+    )
     FigureCanvasAgg(figure)
     return figure
 
@@ -53,15 +61,20 @@ def dress(panel: Axes, title: str = "", x: str = "", y: str = "") -> Axes:
     return panel
 
 
+def count_along(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
 def headline(figure: Figure, text: str, colour: str = INK) -> None:
     figure.suptitle(literal(text), fontsize=13, fontweight="bold", color=colour, wrap=True)
 
 
-def colour_bar(figure: Figure, image: Any, panels: Any, label: str) -> None:
+def colour_bar(figure: Figure, image: Any, panels: Any, label: str) -> Axes:
     bar = figure.colorbar(image, ax=panels, shrink=0.8, pad=0.02, aspect=28)
     bar.set_label(label, color=INK)
     bar.ax.tick_params(colors=GREY, labelsize=9)
     bar.ax.spines[:].set_visible(False)
+    return bar.ax
 
 
 def legend(figure: Figure, extra: Iterable[Any] = ()) -> None:
@@ -69,7 +82,7 @@ def legend(figure: Figure, extra: Iterable[Any] = ()) -> None:
     panels = [panel for panel in figure.axes if panel.get_legend() is None]
     drawn = [handle for panel in panels for handle in panel.get_legend_handles_labels()[0]]
     handles = list({handle.get_label(): handle for handle in [*extra, *drawn]}.values())
-    rows = int(np.ceil(len(handles) / (figure.get_figwidth() / 1.35)))
+    rows = int(np.ceil(len(handles) / (figure.get_figwidth() / 1.25)))
     if handles:
         columns = int(np.ceil(len(handles) / rows))
         figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9.5)

@@ -6,21 +6,23 @@ from typing import Literal
 
 import numpy as np
 
-from staymode.certificate.result import verdict
 from staymode.data import Floats, Transitions
+from staymode.exploration import Exploration
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.report.disturbance import Disturbance, find_disturbance
 from staymode.report.forecasts import LEVEL, Forecasts, forecast
 from staymode.report.held_out import HeldOut, hold_out, residual_correlations, rows_needed
+from staymode.report.runs import followed
 from staymode.report.view import View
-from staymode.report.words import describe_places, listed
+from staymode.report.words import describe_places
 
 Level = Literal["fail", "caution", "pass", "note"]
 LEVELS: tuple[Level, ...] = ("fail", "caution", "pass", "note")
 
 _STRONG_CORRELATION, _SOME_CORRELATION = 0.5, 0.25
 _FEWEST_FLIGHTS = 10
+_CLEAR_GAIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Checks:
         return cls(model, data, held_out, forecasts, residual_correlations(model, data), disturbance)
 
     def findings(self) -> Iterator[Finding]:
-        yield _memory(self.model, self.correlations)
+        yield _memory(self.model, self.correlations, len(followed(self.data)))
         if self.held_out is None:
             detail = f"It needs {rows_needed(self.model)} rows, and there are {len(self.data)}."
             yield Finding("caution", "There are too few rows for a held-out check.", detail)
@@ -68,23 +70,23 @@ class Checks:
             yield Finding("note", "The log has no controls.", "The model can map the modes, but can't plan.")
 
 
-def _memory(model: Model, correlations: Floats | None) -> Finding:
+def _memory(model: Model, correlations: Floats | None, pairs: int) -> Finding:
     if correlations is None:
-        detail = "Too few rows follow on from each other to test errors over several steps."
+        detail = "Too few rows chain into flights to test errors over several steps."
         return Finding("note", "Only single steps were checked.", detail)
     worst = int(np.abs(correlations).argmax())
     value = correlations[worst]
     figure = (
         f"The correlation between one step's error and the next is {value:.2f} in {model.schema.state[worst]}"
     )
-    if abs(value) < _SOME_CORRELATION:
+    if abs(value) < max(_SOME_CORRELATION, 3 / np.sqrt(pairs)):
         return Finding(
             "pass", "Errors don't carry over from step to step.", f"{figure}, and no more elsewhere."
         )
     if value < 0:
         detail = f"{figure}, which points to measurement noise. Filter the log, or use a longer step."
         return Finding("caution", "Errors reverse from step to step.", detail)
-    missing = listed(["velocity", *["the controls"] * (not model.schema.control)]).replace(" and ", " or ")
+    missing = "velocity" if model.schema.control else "velocity or the controls"
     detail = (
         f"{figure}. The state is missing something, such as {missing}, so the modes may reflect how the "
         "system was driven rather than where it was. Certificates assume independent errors, and would "
@@ -97,7 +99,7 @@ def _memory(model: Model, correlations: Floats | None) -> Finding:
 def _shortfall(inside: float, promised: float, count: int) -> Level:
     """Misses are judged against those promised, after two standard errors' allowance for luck."""
     excess = (1 - inside - 2 * np.sqrt(promised * (1 - promised) / count)) / (1 - promised)
-    return "fail" if excess > 2.5 else "caution" if excess > 1.5 else "pass"
+    return "fail" if excess > 2.5 else "caution" if excess > 1.3 else "pass"
 
 
 def _calibration(check: HeldOut) -> Finding:
@@ -115,7 +117,7 @@ def _gain(check: HeldOut) -> Finding:
         return Finding(
             "note", "The model has one mode.", "It tells no kinds of ground apart but seen and unseen."
         )
-    if check.gain > 0.05:
+    if check.gain > _CLEAR_GAIN:
         return Finding("pass", "The modes predict better than a single GP.", detail)
     return Finding("caution", "The modes predict no better than a single GP.", detail)
 
@@ -130,16 +132,28 @@ def _horizon(found: Forecasts) -> Finding:
     return Finding(level, title, detail)
 
 
-def conclude(checks: Checks | None, plan: Plan | None) -> tuple[Level, str, list[Finding]]:
+def _explored(exploration: Exploration) -> Finding:
+    count = len(exploration.episodes)
+    steps = sum(len(episode.data) for episode in exploration.episodes)
+    surprises = sum(int(episode.surprises.sum()) for episode in exploration.episodes)
+    detail = f"{exploration.verdict} Of {steps:,} steps, {surprises:,} looked like another mode."
+    return Finding("note", f"Exploring took {count} episode{'s' * (count != 1)}.", detail)
+
+
+def conclude(
+    checks: Checks | None, plan: Plan | None, exploration: Exploration | None
+) -> tuple[Level, str, list[Finding]]:
     """The overall level, the headline, and the findings with the worst first."""
     findings = list(checks.findings()) if checks else []
     levels = {finding.level for finding in findings}
     if plan is not None:
         title = f"The plan is {'not ' * (not plan.certified)}certified."
-        why = "" if plan.certified else verdict(plan.failure) + " "
+        why = "" if plan.certified else f"The cause: {plan.failure} "
         findings.insert(
             0, Finding("pass" if plan.certified else "fail", title, why + plan.certificate.evidence)
         )
+    if exploration is not None:
+        findings.append(_explored(exploration))
     if checks is None:
         detail = "A certificate is only as good as its model. Pass the model to have it checked."
         findings.append(Finding("caution", "The model was not checked.", detail))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from staymode.data import Floats, Schema, as_vector
 from staymode.errors import InputError, require_choice
@@ -111,8 +112,12 @@ class View:
 
     @cached_property
     def doubt(self) -> Floats:
-        """The gating functions' posterior standard deviation."""
-        return self._as_map(np.sqrt(self.model.gating(*self._grid)[1].mean(axis=1)))
+        """The chance, by the gate, that its likeliest mode is not the one that holds."""
+        if self.model.modes > 1:
+            return 1 - self.probabilities.max(axis=-1)
+        # With one mode, the gate's other class is whatever it has not met.
+        mean, variance = self.model.gating(*self._grid)
+        return self._as_map(ndtr(-mean / np.sqrt(1 + variance))[:, 0])
 
     @cached_property
     def seen(self) -> NDArray[np.bool_]:

@@ -24,7 +24,7 @@ class ModeWords:
     how: str
 
 
-def listed(parts: Sequence[str]) -> str:
+def _listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
@@ -67,12 +67,14 @@ def _where(view: View, mode: int) -> str:
     sizes = np.bincount(labels.ravel())[1:]
     patches = [label + 1 for label in np.argsort(-sizes) if sizes[label] >= 0.1 * sizes.max()]
     cells, spans = np.stack(np.meshgrid(*view.ticks), axis=-1), np.ptp(view.limits, axis=0)
+    cells = np.clip(cells, *view.model.mixture.span[:, view.axes])
     boxes = [
         _box(view.names, np.quantile(cells[labels == label], [0, 1], axis=0), spans) for label in patches[:2]
     ]
     count = "one patch" if len(patches) == 1 else f"{len(patches)} patches"
     largest = ", the largest" * (len(patches) > 2)
-    return f"It holds on {share:.1%} of the ground seen, in {count}{largest}: {'; and '.join(boxes)}."
+    percent = f"{share:.{int(share < 0.1)}%}"
+    return f"It holds on {percent} of the ground seen, in {count}{largest}: {'; and '.join(boxes)}."
 
 
 def _where_logged(model: Model, mode: int) -> str:
@@ -107,5 +109,5 @@ def _how(names: Sequence[str], modes: list[ModeSummary], index: int) -> str:
     clear = [state for state in np.argsort(-sizes)[:_MOST_NAMED] if sizes[state] > 0.5]
     if not clear:
         return f"{noise}, and drifts much the same way."
-    pushes = listed([f"{shifts[state]:+.3g} in {names[state]}" for state in clear])
+    pushes = _listed([f"{shifts[state]:+.3g} in {names[state]}" for state in clear])
     return f"{noise}, and its drift differs by {pushes} a step."
