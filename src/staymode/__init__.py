@@ -39,6 +39,7 @@ _HOMES = {
     "load": "storage",
     "save": "storage",
     "enable_cache": "cache",
+    "plot_exploration": "report",
     "plot_modes": "report",
     "plot_overview": "report",
     "plot_plan": "report",

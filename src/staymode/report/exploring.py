@@ -61,7 +61,8 @@ def animate_exploration(exploration: Exploration, path: str | os.PathLike[str]) 
 
 def _frame(figure: Figure) -> Image.Image:
     figure.set_dpi(90)
-    return Image.open(BytesIO(png(figure))).convert("RGB").quantize(dither=Image.Dither.NONE)
+    # The default palette goes by area, and loses the colours of small marks.
+    return Image.open(BytesIO(png(figure))).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
 
 
 def _after(exploration: Exploration, number: int) -> Figure:
