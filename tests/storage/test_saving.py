@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import staymode as sm
 from staymode.certificate import Failure
 from staymode.envs import room1
+from staymode.exploration import BeliefMap, Episode, Exploration
 
 
 def assert_identical(a, b):
@@ -50,6 +51,14 @@ def test_a_failed_plan_with_a_free_target_comes_back_whole(old_plan, tmp_path):
     loaded = sm.load(tmp_path / "plan.npz")
     assert_identical(plan, loaded)
     assert np.isnan(loaded.target[0]) and loaded.reason == "out_of_reach"
+
+
+def test_an_exploration_comes_back_whole(old_model, old_plan, tmp_path):
+    belief = BeliefMap((0, 1), (-3.0, 3.0, -3.0, 3.0), np.eye(4), np.eye(4, dtype=bool))
+    episode = Episode(old_model.sample[:3], np.arange(3) > 1, 0.5, False, old_plan.states, belief, 1.5)
+    result = Exploration(old_plan, old_model, (episode, episode), old_model.sample[3:], "budget")
+    sm.save(result, tmp_path / "run.npz")
+    assert_identical(result, sm.load(tmp_path / "run.npz"))
 
 
 def test_the_file_is_plain_npz_without_module_paths(old_model, tmp_path):

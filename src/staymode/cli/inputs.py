@@ -10,6 +10,7 @@ from staymode.certificate import Certificate, certify
 from staymode.cli import options
 from staymode.data import Schema
 from staymode.errors import InputError
+from staymode.exploration import Exploration
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.storage import Schedule, is_saved, load, read_plan_table
@@ -30,7 +31,7 @@ class Inputs:
 
     model: Model | None = None
     plan: Plan | None = None
-    exploration: Any = None
+    exploration: Exploration | None = None
     table: Path | None = None
 
     @classmethod

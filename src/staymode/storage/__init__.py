@@ -1,4 +1,4 @@
-"""Results in files: the versioned format for models and plans, and a plan as a timed table."""
+"""Results in files: the versioned format of `save` and `load`, and a plan as a timed table."""
 
 from staymode.storage.archive import is_saved
 from staymode.storage.plan_table import Schedule, read_plan_table, write_plan_table

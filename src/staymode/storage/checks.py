@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from staymode import limits
 from staymode.certificate.result import REASONS
 from staymode.data import Schema
+from staymode.exploration.records import VERDICTS, Exploration
 from staymode.gp.kernels import KERNELS
 from staymode.gp.sparse import SparseGP
 from staymode.model import Model
@@ -123,3 +124,16 @@ def plan(plan: Plan) -> None:
         require(failure.reason in REASONS, "a reason for failure is unknown")
         _within("the step of a failure", failure.step, 0, steps)
         shapes(failure, state=(states,))
+
+
+def exploration(result: Exploration) -> None:
+    names, states = result.model.schema.inputs, len(result.model.schema.state)
+    require(result.status in VERDICTS, "the status is unknown")
+    schemas = [result.plan.schema, result.initial_data.schema, *(e.data.schema for e in result.episodes)]
+    alike = [(each.inputs, len(each.state)) == (names, states) for each in schemas]
+    require(alike, "its parts have different columns")
+    _within("a desired mode", result.plan.certificate.desired, 0, result.model.modes - 1)
+    for episode in result.episodes:
+        shapes(episode, surprises=(len(episode.data),), route=(None, states))
+        shapes(episode.belief, probability=(None, None), seen=episode.belief.probability.shape)
+        _within("an axis of a map", episode.belief.axes, 0, states - 1)

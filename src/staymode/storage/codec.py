@@ -22,13 +22,13 @@ from staymode.storage.records import RECORDS, Record
 
 BY_TYPE = {record.cls: record for record in RECORDS}
 
-_INTEGERS = NDArray[np.int64]
+_INTEGERS, _BOOLEANS = NDArray[np.int64], NDArray[np.bool_]
 # `Array`, the annotation of what compiled code takes, is `Any`.
 _DTYPES: dict[Any, type] = {
     Any: np.float64,
     Floats: np.float64,
     _INTEGERS: np.int64,
-    NDArray[np.bool_]: np.bool_,
+    _BOOLEANS: np.bool_,
 }
 
 
@@ -101,6 +101,7 @@ class Decoder:
         if not isinstance(stored, dict):
             raise Inconsistent(f"{path} is no {record.name}")
         hints = {**record.fields, **dict.fromkeys(record.integers, _INTEGERS)}
+        hints |= dict.fromkeys(record.booleans, _BOOLEANS)
         try:
             inspect.signature(record.cls).bind(**stored)
             own_hints = {name: hints[name] for name in stored}

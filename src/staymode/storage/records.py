@@ -6,6 +6,7 @@ from typing import Any, get_type_hints
 
 from staymode.certificate import Certificate, Failure
 from staymode.data import Floats, Schema, Transitions
+from staymode.exploration import BeliefMap, Episode, Exploration
 from staymode.gp.sparse import Basis, SparseGP
 from staymode.model import Model
 from staymode.model.expert import Expert
@@ -25,7 +26,7 @@ class Record:
 
     whole: whether it can be a file by itself.
     check: raises `Inconsistent` unless the fields fit one another.
-    integers: the fields annotated `Array` that hold integers, not floats.
+    integers, booleans: the fields annotated `Array` that hold those, not floats.
     unbounded: the fields that may hold NaN or infinity.
     hints: the fields, for a type that is no dataclass.
     """
@@ -35,6 +36,7 @@ class Record:
     whole: bool = False
     check: Callable[[Any], None] | None = None
     integers: tuple[str, ...] = ()
+    booleans: tuple[str, ...] = ()
     unbounded: tuple[str, ...] = ()
     hints: Mapping[str, Any] | None = None
 
@@ -56,6 +58,7 @@ _OPEN_ENDED = ("target", "state_limits", "curve", "indicators")
 RECORDS = (
     Record("model", Model, whole=True, check=checks.model),
     Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED),
+    Record("exploration", Exploration, whole=True, check=checks.exploration),
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),
     Record("mixture", Mixture),
@@ -70,4 +73,6 @@ RECORDS = (
     Record("trial", Trial, unbounded=("score",)),
     Record("certificate", Certificate),
     Record("failure", Failure),
+    Record("episode", Episode, booleans=("surprises",)),
+    Record("belief_map", BeliefMap, booleans=("seen",)),
 )
