@@ -5,8 +5,8 @@ from typing import NamedTuple
 import pytest
 
 import staymode as sm
+from staymode.catalogue import schema_of
 from staymode.cli import main
-from staymode.cli.simulators import schema_of
 from staymode.envs import room1
 
 

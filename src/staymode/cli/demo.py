@@ -20,8 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Result:
+    from staymode.catalogue import schema_of
     from staymode.cli.flying import describe
-    from staymode.cli.simulators import schema_of
     from staymode.data import as_count, atomic_path
     from staymode.data.printing import numbers
     from staymode.envs import room1

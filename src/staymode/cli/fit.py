@@ -18,17 +18,7 @@ STAGES = 4
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("logs", nargs="+", type=Path, metavar="LOG", help="files, patterns or folders")
     options.add_output(parser, "where to save the model")
-    add = parser.add_argument_group("reading the logs (NAMES are separated by commas)").add_argument
-    add("--state", required=True, metavar="NAMES", help="the columns of the state")
-    add("--control", metavar="NAMES", default="", help="the columns of the controls")
-    add("--next", metavar="NAMES", default="", help="the next state, if each row has it (default: NAME_next)")
-    add("--context", metavar="NAMES", default="", help="measured inputs that are neither state nor control")
-    add("--angles", metavar="NAMES", default="", help="the states that wrap, in radians")
-    add("--time", metavar="NAME", help="the column of times")
-    add("--dt", type=float, metavar="SECONDS", help="the model's step (default: the log's period)")
-    add("--time-unit", metavar="UNIT", help="days, s, ms, us or ns, if the times don't show it")
-    add("--max-gap", type=float, metavar="SECONDS", help="the longest interval between rows to bridge")
-    add("--episode", metavar="NAME", help="the column that tells runs in one file apart")
+    options.add_reading(parser)
     add = parser.add_argument_group("the model").add_argument
     add("--modes", type=_modes, default="auto", metavar="K", help="how many modes, or auto (the default)")
     add("--resolution", metavar="WIDTHS", help="the narrowest patch that matters, in the states' units")
@@ -47,12 +37,9 @@ def _modes(text: str) -> int | str:
 def run(args: Namespace) -> Result:
     from staymode.logs.names import as_names
 
-    reading = ("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode")
     with progress(1 + STAGES) as stage:
         stage("reading the logs")
-        data = sm.read_logs(
-            args.logs, next_state=args.next, **{name: getattr(args, name) for name in reading}
-        )
+        data = options.read(args)
         inputs = data.schema.inputs
         gated = [inputs[i] for i in values.positions("--gate-inputs", as_names(args.gate_inputs), inputs)]
         model = sm.fit(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from staymode.cli import values
 
 if TYPE_CHECKING:
-    from staymode.data import Schema
+    from staymode.data import Schema, Transitions
 
 
 def add_output(parser: ArgumentParser, help: str, default: str | None = None) -> None:
@@ -26,6 +26,28 @@ def add_delta(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--delta", type=float, metavar="P", help="the most risk for the whole path (default 0.05)"
     )
+
+
+def add_reading(parser: ArgumentParser, *, required: bool = True) -> None:
+    """How `args.logs` become transitions."""
+    add = parser.add_argument_group("reading the logs (NAMES are separated by commas)").add_argument
+    add("--state", required=required, metavar="NAMES", help="the columns of the state")
+    add("--control", metavar="NAMES", default="", help="the columns of the controls")
+    add("--next", metavar="NAMES", default="", help="the next state, if each row has it (default: NAME_next)")
+    add("--context", metavar="NAMES", default="", help="measured inputs that are neither state nor control")
+    add("--angles", metavar="NAMES", default="", help="the states that wrap, in radians")
+    add("--time", metavar="NAME", help="the column of times")
+    add("--dt", type=float, metavar="SECONDS", help="the model's step (default: the log's period)")
+    add("--time-unit", metavar="UNIT", help="days, s, ms, us or ns, if the times don't show it")
+    add("--max-gap", type=float, metavar="SECONDS", help="the longest interval between rows to bridge")
+    add("--episode", metavar="NAME", help="the column that tells runs in one file apart")
+
+
+def read(args: Namespace) -> "Transitions":
+    from staymode.logs import read_logs
+
+    reading = ("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode")
+    return read_logs(args.logs, next_state=args.next, **{name: getattr(args, name) for name in reading})
 
 
 def add_setting(parser: ArgumentParser, *, state_limits: bool = True) -> None:

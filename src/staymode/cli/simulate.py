@@ -37,8 +37,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Result:
+    from staymode.catalogue import schema_of
     from staymode.cli.flying import fly
-    from staymode.cli.simulators import schema_of, simulator
+    from staymode.cli.simulators import simulator
     from staymode.data import as_count
 
     as_count("--seed", args.seed, 2**63, least=0)

@@ -2,43 +2,21 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from staymode.data import Floats, Schema
-from staymode.envs import ENTRY_POINTS, Flights, ModalEnv
+from staymode.catalogue import make_env
+from staymode.data import Floats
+from staymode.envs import Flights, ModalEnv
 from staymode.envs.base import Ints, Policy
-from staymode.errors import InputError
 from staymode.model.survey import UNSEEN
 from staymode.rollout.setting import Setting
 
 _EPISODE_STEPS = 50
 
 
-def make_env(name: str) -> gym.Env:
-    """One of ours, whatever its letter case, or any Gymnasium id with flat Box spaces."""
-    ours = {own.lower(): f"staymode/{own}-v0" for own in ENTRY_POINTS}
-    try:
-        env = gym.make(
-            ours.get(name.lower().replace("_", "").replace("-", ""), name), disable_env_checker=True
-        )
-    except (gym.error.Error, ImportError, ValueError) as error:
-        cause = str(error).split(". ")[0].rstrip(".")
-        raise InputError(f"--env must be one of {', '.join(ours)} or a Gymnasium id ({cause}).") from None
-    for space in (env.observation_space, env.action_space):
-        if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
-            raise InputError(f"{name} must have vectors as observations and actions, but it has {space}.")
-    return env
-
-
 def simulator(name: str) -> "ModalEnv | Stepped":
     env = make_env(name)
     return env.unwrapped if isinstance(env.unwrapped, ModalEnv) else Stepped(env)
-
-
-def schema_of(env: "ModalEnv | Stepped") -> Schema:
-    angles = tuple(env.state_names[index] for index in env.angles)
-    return Schema(env.state_names, env.control_names, angles=angles, dt=env.dt)
 
 
 class Learned(ModalEnv):
