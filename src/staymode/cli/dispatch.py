@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import staymode
-from staymode.cli.output import BAD_INPUT, checked_output, notice, show
+from staymode.cli.output import BAD_INPUT, checked_output, is_interrupt, notice, show
 from staymode.errors import InputError
 
 COMMANDS = (
@@ -27,7 +27,9 @@ COMMANDS = (
     "plan",
     "certify",
     "simulate",
+    "explore",
     "report",
+    "study",
 )
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -77,8 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
         return _PIPE_CLOSED
     except BaseException as error:
-        # DuckDB, and extension modules that are being imported, wrap an interrupt in an error of their own.
-        if any(isinstance(e, KeyboardInterrupt) for e in (error, error.__cause__, error.__context__)):
+        if is_interrupt(error):
             return _INTERRUPTED
         raise
 

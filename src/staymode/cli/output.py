@@ -15,7 +15,7 @@ from typing import Any
 
 from staymode.errors import InputError
 
-BAD_INPUT, NOT_CERTIFIED = 2, 3
+RUNS_FAILED, BAD_INPUT, NOT_CERTIFIED = 1, 2, 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,14 @@ def show(result: Result, *, as_json: bool) -> None:
 
 
 def notice(text: str) -> None:
-    print(_inert(text), file=sys.stderr)
+    from tqdm import tqdm
+
+    tqdm.write(_inert(text), file=sys.stderr)  # Above any progress bar.
+
+
+def is_interrupt(error: BaseException) -> bool:
+    # DuckDB, and extension modules that are being imported, wrap an interrupt in an error of their own.
+    return any(isinstance(e, KeyboardInterrupt) for e in (error, error.__cause__, error.__context__))
 
 
 def _strict(value: Any) -> Any:
@@ -79,13 +86,35 @@ def checked_output(output: str, inputs: Sequence[Path]) -> Path:
     try:
         if output.endswith(("/", os.sep)) or (path.exists() and not path.is_file()):
             raise InputError(f"The output must be a file, but {output!r} is a folder, a pipe or a device.")
-        path = path.resolve() if path.is_symlink() else path
         if path.exists() and any(map(path.samefile, _files(inputs))):
             raise InputError(f"{output} is one of the inputs; write to another file.")
-        tempfile.TemporaryFile(dir=path.parent).close()
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"{output} can't be written: {error.strerror}.") from None
     return path
+
+
+@contextmanager
+def resumable(output: str, names: Sequence[str], inputs: Sequence[Path]) -> Iterator[Path]:
+    """A folder, made if need be, for files called `names` and for work that can be resumed."""
+    folder = Path(os.path.expanduser(output))  # noqa: PTH111
+    new = not os.path.lexists(folder)
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{output} can't be used as a folder: {error.strerror}.") from None
+    try:
+        if any(path.is_dir() and path.samefile(folder) for path in inputs):
+            raise InputError(f"{output} is one of the inputs; write to another folder.")
+        for name in names:
+            checked_output(str(folder / name), inputs)
+        yield folder
+    except BaseException as error:
+        if is_interrupt(error):
+            notice(f"Stopped. The work so far is in {folder}; run the same command again to resume.")
+        elif new and not any(folder.iterdir()):
+            folder.rmdir()
+        raise
 
 
 def _files(inputs: Sequence[Path]) -> Iterator[Path]:
