@@ -12,6 +12,8 @@ from staymode.rollout.setting import Setting
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
 _OVERHANG = 0.05
+# The standard deviation, in resolutions, of how far beside its path each step of a flight looks.
+_FLANK = 0.15
 
 
 class Hazards(NamedTuple):
@@ -23,7 +25,7 @@ class Hazards(NamedTuple):
     bad_state: Array  # at the state itself, leaving aside the line to the next
 
 
-def find_hazards(setting: Setting, flown: Flown) -> Hazards:
+def find_hazards(setting: Setting, flown: Flown, rng: np.random.Generator) -> Hazards:
     """A flight fails where the drawn gate says so, where no row vouches for it, or where the nearest row objects."""
     dynamics, survey, model = setting.host, setting.survey, setting.model
     states = np.nan_to_num(flown.states, nan=1e6).clip(-1e6, 1e6)
@@ -33,8 +35,12 @@ def find_hazards(setting: Setting, flown: Flown) -> Hazards:
     counts = (flown.checks + 1) // 2
     step, firsts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
     along = ((np.arange(len(step)) - firsts[step]) / counts[step])[:, None, None]
-    seen = survey.mode_seen(dynamics.gate_points(states[step] + along * moves[step], flown.controls[step]))
+    points = dynamics.gate_points(states[step] + along * moves[step], flown.controls[step])
+    seen = survey.mode_seen(points)
     objects = (seen != UNSEEN) & ~np.isin(seen, setting.desired)
+    # A patch that lies beside a line of rows can reach in between them, so the ground nearby must be seen too.
+    aside = _FLANK * survey.resolution * rng.standard_normal((*states.shape[:2], points.shape[2]))[step]
+    seen[survey.mode_seen(points + aside) == UNSEEN] = UNSEEN
 
     low, high = setting.states.scaled(model.state_limits)
     wrapped = dynamics.difference(states, np.zeros(1))

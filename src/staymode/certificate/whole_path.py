@@ -131,7 +131,7 @@ def assess(setting: Setting, policy: Policy, delta: float, seed: int) -> Certifi
 
 def _tally(setting: Setting, policy: Policy, rng: np.random.Generator) -> dict[str, Floats]:
     flown = fly(setting, policy, rng)
-    hazards = find_hazards(setting, flown)
+    hazards = find_hazards(setting, flown, rng)
     causes = np.array([getattr(hazards, cause) for cause in _CAUSES])
     states = np.nan_to_num(flown.states).clip(-1e6, 1e6)
     return {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from staymode import limits
 from staymode.data.arrays import Floats, as_rows, wrap_angle
@@ -89,6 +89,11 @@ class Transitions:
     @property
     def increments(self) -> Floats:
         return self.schema.difference(self.next_states, self.states)
+
+    @property
+    def continues(self) -> NDArray[np.bool_]:
+        """For each row but the last, whether the next row starts where it ends."""
+        return (self.next_states[:-1] == self.states[1:]).all(axis=1)
 
     @classmethod
     def from_inputs(cls, inputs: Floats, next_states: Floats, schema: Schema) -> "Transitions":

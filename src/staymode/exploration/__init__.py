@@ -1,7 +1,5 @@
 """Safe exploration: the only place where data flows back into the model."""
 
-from staymode.exploration.environment import explore
-from staymode.exploration.explorer import Explorer
 from staymode.exploration.records import BeliefMap, Episode, Exploration
 
-__all__ = ["BeliefMap", "Episode", "Exploration", "Explorer", "explore"]
+__all__ = ["BeliefMap", "Episode", "Exploration"]

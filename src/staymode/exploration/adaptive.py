@@ -4,22 +4,22 @@ from functools import partial
 
 import jax
 import numpy as np
+from scipy.special import logit
 
 from staymode.control.escape import Escape
 from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
-from staymode.exploration.scout import Prospect
+from staymode.exploration.scout import SEEN, Prospect
 from staymode.exploration.strategy import Brief
 from staymode.gp.runtime import Array, map_rows
-from staymode.planning.roadmap import along
+from staymode.planning.roadmap import along, log_odds
 from staymode.rollout.dynamics import Dynamics
 
 _LOOKAHEAD = 5
-# In resolutions: the shortest step worth taking, and how near counts as having arrived.
+# In resolutions: the shortest step worth taking, which also counts as having arrived; and a sidestep.
 _SHORTEST = 0.25
+_WEAVE = 0.25
 _PATIENCE = 3
-# Flights scatter, so ground counts as seen only well inside the distance that a row vouches for.
-_SEEN = 0.7
 
 
 @partial(jax.jit, static_argnums=0)
@@ -56,10 +56,28 @@ class Adaptive:
             landing, farthest = _landing(brief, prospect, frontier), prospect.distances[frontier]
             for caution in (1.0, 0.7, 0.3):
                 steps = landing + min(landing, brief.stride) * np.arange(_LOOKAHEAD)
-                controls = brief.track(prospect.at(caution * np.minimum(steps, farthest)))
+                waypoints = prospect.at(caution * np.minimum(steps, farthest))
+                controls = brief.track(waypoints + caution * self._weave(brief, prospect, landing))
                 if brief.risks(controls)[0] <= brief.step_risk:
                     return controls[0]
         return Escape(setting).control(here, prospect.at(np.array([brief.stride]))[0])
+
+    def _weave(self, brief: Brief, prospect: Prospect, landing: float) -> Floats:
+        """A sidestep, once the whole route looks safe, towards the side that is less well known.
+
+        Rows along one line can't show a patch that the line only grazes, and flights scatter to both sides.
+        """
+        setting, axes = brief.setting, brief.scout.roadmap.axes
+        width = setting.survey.resolution.mean()
+        if prospect.risks.max() > brief.step_risk or len(axes) < 2:
+            return np.zeros(len(setting.start))
+        before, place, after = prospect.at(landing + width * np.array([-0.2, 0, 0.2]))
+        normals = np.linalg.svd((after - before)[None, axes])[2][1:]
+        sides = np.zeros((2 * len(normals), len(place)))
+        sides[:, axes] = _WEAVE * width * np.vstack([normals, -normals])
+        safe = log_odds(setting, place + sides) > -logit(min(brief.step_risk, 0.5))
+        gaps = setting.survey.gaps(setting.gate_points(place + sides))
+        return sides[(gaps * safe).argmax()] * safe.any()
 
     def _prospect(self, brief: Brief) -> Prospect:
         setting, scout = brief.setting, brief.scout
@@ -80,7 +98,7 @@ def _landing(brief: Brief, prospect: Prospect, frontier: int) -> float:
     setting, distances = brief.setting, prospect.distances
     width = setting.survey.resolution.mean()
     farthest = min(distances[frontier], brief.stride)
-    unseen = prospect.gaps > _SEEN
+    unseen = prospect.gaps > SEEN
     if unseen.any() and distances[unseen.argmax()] < farthest:
         # Just far enough to vouch for the ground in between, unless the gap closes sooner.
         first = int(unseen.argmax())

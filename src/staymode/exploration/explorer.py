@@ -220,7 +220,7 @@ class Explorer:
             float(np.quantile(np.linalg.norm(moves, axis=1), 0.6)), 0.5 * setting.survey.resolution.mean()
         )
         rules = self.step_risk, self._planning["delta"], stride, self._planning["horizon"]
-        return Brief(setting, self._scout, setting.states.scaled(self.target), self._criterion, *rules)
+        return Brief(setting, self._scout, self._criterion, *rules)
 
     def _user(self, brief: Brief, controls: Floats) -> Floats:
         return np.clip(brief.setting.controls.user(controls), *brief.setting.control_limits)

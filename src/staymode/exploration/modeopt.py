@@ -11,12 +11,14 @@ from scipy.special import logit
 from staymode.control.escape import Escape
 from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
+from staymode.exploration.scout import SEEN, Prospect
 from staymode.exploration.strategy import Brief
 from staymode.gp.runtime import Array, to_numpy
 from staymode.rollout.dynamics import Dynamics
 
-# Q and R of 6.2b, in scaled units.
-_NEARNESS = 0.5
+# Q and R of 6.2b. Nearness is in resolutions, and to points along the route: the straight pull of the target
+# itself would pin every episode against the first patch.
+_NEARNESS = 1.0
 _EFFORT = 0.02
 
 
@@ -25,12 +27,12 @@ def _terms(
     criterion: Criterion, dynamics: Dynamics, ends: tuple[Array, Array], spreads: Array, controls: Array
 ) -> tuple[Array, Array]:
     """The negated objective, then each step's log odds and how far it is inside the data's box; and their Jacobian."""
-    start, target = ends
+    start, aims = ends
 
     def evaluate(controls: Array) -> tuple[Array, Array]:
         states = jax.lax.scan(lambda x, u: 2 * (dynamics.step(x, u[None]),), start[None], controls)[1][:, 0]
         points = dynamics.gate_points(states, controls)
-        miss = jnp.where(jnp.isnan(target), 0, dynamics.difference(states, jnp.nan_to_num(target)))
+        miss = (points - dynamics.gate_points(aims, controls)) / dynamics.gate.gp.basis.lengthscales
         loss = _NEARNESS * (miss**2).sum() + _EFFORT * (controls**2).sum() - criterion(dynamics, points)
         inside = 1 - jnp.abs(dynamics.difference(states, 0)).max(axis=1)
         return 2 * (jnp.concatenate([loss[None], dynamics.log_odds(points, spreads), inside]),)
@@ -47,11 +49,11 @@ def open_loop_episode(brief: Brief, steps: int) -> Floats:
     setting = brief.setting
     prospect = brief.scout.prospect(setting, setting.origin)
     farthest = prospect.distances[prospect.frontier(0.9 * brief.step_risk)]
-    pace = np.arange(1, steps + 1) * min(brief.stride, 1.5 * farthest / steps)
+    pace = _pace(brief, prospect, farthest, steps)
     for caution in (1.0, 0.7, 0.3, 0.0):
         guess = brief.track(prospect.at(caution * np.minimum(pace, farthest)))[:steps]
         if brief.risks(guess).max() <= brief.step_risk:
-            best = _optimise(brief, guess)
+            best = _optimise(brief, guess, prospect.at(pace))
             safe = (guess + share * (best - guess) for share in (1.0, 0.9, 0.5))
             return next(
                 (controls for controls in safe if brief.risks(controls).max() <= brief.step_risk), guess
@@ -61,7 +63,16 @@ def open_loop_episode(brief: Brief, steps: int) -> Floats:
     return guess[:safe_steps] if safe_steps else Escape(setting).control(setting.origin, setting.origin)[None]
 
 
-def _optimise(brief: Brief, guess: Floats) -> Floats:
+def _pace(brief: Brief, prospect: Prospect, farthest: float, steps: int) -> Floats:
+    """How far along the route each step aims: briskly over known ground, and then past the frontier."""
+    width = brief.setting.survey.resolution.mean()
+    dawdle = 1 / brief.stride + (1.5 * (prospect.gaps > SEEN) + 10 * np.minimum(prospect.risks, 0.1)) / width
+    clock = np.cumsum(np.diff(prospect.distances, prepend=0) * dawdle)
+    beyond = np.interp(farthest + width, prospect.distances, clock)
+    return np.interp(np.linspace(0, beyond, steps + 1)[1:], clock, prospect.distances)
+
+
+def _optimise(brief: Brief, guess: Floats, aims: Floats) -> Floats:
     setting, steps = brief.setting, len(guess)
     spreads = brief.spreads(guess)[1]
     least = np.repeat([0.05 - logit(min(brief.step_risk, 1 - 1e-9)), 0.02], steps)
@@ -69,7 +80,7 @@ def _optimise(brief: Brief, guess: Floats) -> Floats:
 
     @lru_cache(maxsize=1)
     def terms(flat: tuple[float, ...]) -> tuple[Floats, Floats]:
-        ends = setting.origin, brief.target
+        ends = setting.origin, aims
         return to_numpy(
             _terms(brief.criterion, setting.dynamics, ends, spreads, np.reshape(flat, guess.shape))
         )

@@ -11,11 +11,13 @@ from staymode.data import Floats
 from staymode.planning.roadmap import Roadmap, along, log_odds, state_box, travelled
 from staymode.rollout.setting import Setting
 
+# Flights scatter, so ground counts as seen only well inside the distance that a row vouches for.
+SEEN = 0.6
 # Distances are in resolutions, and tolls in multiples of the toll on known, safe ground.
 _SPACING = 0.08
 _UNKNOWN_TOLL = 1.0
 _BERTH_TOLL = 8.0
-_BERTH = 0.8
+_BERTH = 1.3
 _WALL_TOLL = 300.0
 _DEAD_END_TOLL = 6.0
 

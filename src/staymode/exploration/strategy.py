@@ -20,13 +20,12 @@ from staymode.rollout.setting import Setting
 class Brief:
     """The belief as of now, in a setting that starts at the present state, and the rules.
 
-    `target` is scaled, `stride` is the longest usual step along a route, and `horizon` is the plans'.
+    `stride` is the longest usual step along a route, and `horizon` is the plans'.
     `step_risk` is 1 if there is no constraint.
     """
 
     setting: Setting
     scout: Scout
-    target: Floats
     criterion: Criterion
     step_risk: float
     delta: float

@@ -30,6 +30,7 @@ class Expert:
     noise: Array
     correlation: Array
     count: Array
+    noise_floor: Array
     noise_frozen: bool = static(default=False)
 
     @property
@@ -166,7 +167,14 @@ class ExpertFitter:
         kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
         errors, variances = (self.y - mean) / kept, captured / kept + missed + noise
         correlation = _correlation(errors / np.sqrt(variances), weights)
-        expert = Expert(gp, noise, correlation, np.array(weights.sum()), "noise_variance" in prior.frozen)
+        expert = Expert(
+            gp,
+            noise,
+            correlation,
+            np.array(weights.sum()),
+            hyperprior.noise_floor,
+            "noise_variance" in prior.frozen,
+        )
         short = bool((weights @ missed > 0.05 * weights.sum() * (noise + 1e-6)).any())
         room = prior.inducing is None and slots < min(_MOST_SLOTS, weights.sum() / 2) and not self.small
         return ExpertFit(expert, prior, logs, weights, errors, variances, short and room)
@@ -240,7 +248,7 @@ def conditioned(expert: Expert, x: Floats, y: Floats, weights: Floats) -> Expert
     gp = regression.posterior(gp.basis, gp.prior_mean, gp.prior_variance, sums, noise)
     if not expert.noise_frozen:
         noise = np.maximum(
-            (noise + np.array(regression.expected_squared_error(gp, sums))) / (count + 1), NOISE_FLOOR
+            (noise + np.array(regression.expected_squared_error(gp, sums))) / (count + 1), expert.noise_floor
         )
         gp = regression.posterior(gp.basis, gp.prior_mean, gp.prior_variance, sums, noise)
     return replace(expert, gp=to_numpy(gp), noise=noise, count=np.array(count))

@@ -34,6 +34,7 @@ class Options:
     names: of the inputs. The first `states` are a system's state; 0 means a plain regression.
     span: the (2, inputs) range to scale by, if not the data's own.
     rounding: each output's spread that is only floating-point error.
+    stretch: how many consecutive rows are too alike to test one another.
     wary: count every surprising row as another mode, and keep an expert in hand for the next one.
     """
 
@@ -48,6 +49,7 @@ class Options:
     span: Floats | None = None
     rounding: Floats | float = 0.0
     wary: bool = False
+    stretch: int = 1
     progress: Progress = lambda stage: None
 
 
@@ -68,7 +70,11 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
         small = len(sample) <= 128 and not options.wary
         fitter = ExpertFitter(features, scaling.outputs(y[sample]), scaling, rng, small=small)
         neighbours = Neighbours(
-            features, scaling.owners, design.candidates, fixed=options.gate.inputs is not None
+            features,
+            scaling.owners,
+            design.candidates,
+            fixed=options.gate.inputs is not None,
+            stretches=sample // options.stretch,
         )
         return Search(
             fitter, neighbours, priors[0], represents, rng, robust=robust, territorial=bool(options.states)
@@ -203,7 +209,7 @@ def _by_noise(found: Candidate) -> Candidate:
 def _assemble(search: Search, found: Candidate, design: GateDesign, x: Floats, record: FitRecord) -> Mixture:
     scaling, wild = search.fitter.scaling, found.responsibilities[:, -1]
     evidence = np.column_stack([fit.log_density for fit in found.fits])
-    gate, survey, log_gate = design.fit(search.neighbours, found, evidence)
+    gate, survey, log_gate = design.fit(search.neighbours, search.fitter.y, found, evidence)
     share = outliers.estimate_share(wild) if search.robust else 0.0
     units = float(np.log(scaling.output_scale).sum())
     score = float(search.represents @ outliers.mix(log_gate + evidence, search.fitter.y, share)[0]) - units

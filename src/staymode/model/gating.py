@@ -48,13 +48,13 @@ class GateDesign:
         return cls(prior, tuple(lookup[key] for key in prior.inputs), states, scaling, wary)
 
     def fit(
-        self, neighbours: Neighbours, found: Candidate, evidence: Floats
+        self, neighbours: Neighbours, y: Floats, found: Candidate, evidence: Floats
     ) -> tuple[Gate | None, Survey | None, Floats]:
         """The gate, its survey, and each row's leave-one-out log mode probabilities."""
         modes = len(found.fits)
         if modes == 1 and not self.states:
             return None, None, np.zeros_like(evidence)
-        inputs = self._inputs(neighbours, found)
+        inputs = self._inputs(neighbours, y, found)
         columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
         points, wild = neighbours.x[:, columns], found.responsibilities[:, -1] > 0.5
         resolution = self._resolution(inputs, columns, points[~wild])
@@ -74,26 +74,37 @@ class GateDesign:
         log_gate[used] = fit.left_out if modes > 1 else 0
         return Gate(fit.gp, columns), _survey(fit, points[wild], resolution, bool(self.states)), log_gate
 
-    def _inputs(self, neighbours: Neighbours, found: Candidate) -> Inputs:
+    def _inputs(self, neighbours: Neighbours, y: Floats, found: Candidate) -> Inputs:
         occupied = found.counts >= 3
         if neighbours.fixed:
             return self.candidates
         relevant = neighbours.relevant(found.shares[:, occupied]) if occupied.sum() > 1 else ()
         if not self.states:
             return relevant or self.candidates[:2]
-        places = self._places(found)
+        places = self._places(neighbours.x, y, found)
         if self.wary and len(places) >= 2:
             # A few rows of another mode, all on one flight, can't show which inputs matter.
             relevant = tuple(index for index in relevant if index in places)
         return neighbours.with_places(relevant, places, 2 if relevant else 3) or self.candidates[:1]
 
-    def _places(self, found: Candidate) -> list[int]:
+    def _places(self, x: Floats, y: Floats, found: Candidate) -> list[int]:
         """The states that say where the system is, as opposed to rates and headings, which move other states."""
-        fit = found.fits[int(found.counts.argmax())]
-        owners = self.scaling.owners
-        slopes = np.abs(fit.trend[:, 1:]) * (owners != np.arange(self.states)[:, None])
-        varied = [i for i in self.candidates if np.ptp(fit.expert.gp.basis.inducing[:, i]) > 0]
-        return [i for i in varied if slopes[:, owners == i].max() < 0.4] or varied
+        fit, owners = found.fits[int(found.counts.argmax())], self.scaling.owners
+        own = fit.weights >= 0.5 * fit.weights.max()
+        varied = [i for i in self.candidates if self.wary or np.ptp(x[:, i]) > 0]
+        if len(varied) <= 2:
+            return varied
+        # How much of each output's spread each input accounts for, in the largest mode.
+        spread = x[own].std(axis=0) + 1e-12
+        slopes = np.linalg.lstsq(
+            (x[own] - x[own].mean(axis=0)) / spread, y[own] - y[own].mean(axis=0), rcond=1e-3
+        )[0].T
+        drives = (
+            np.abs(slopes)
+            / (y[own].std(axis=0)[:, None] + 1e-3)
+            * (owners != np.arange(self.states)[:, None])
+        )
+        return [i for i in varied if drives[:, owners == i].max() < 0.5] or varied
 
     def _resolution(self, inputs: Inputs, columns: Array, points: Floats) -> Floats:
         owners, scaling = self.scaling.owners[columns], self.scaling

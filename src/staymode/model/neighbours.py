@@ -19,11 +19,24 @@ _FOLDS = 5
 
 
 class Neighbours:
-    """Nearest rows in any subset of the `candidates` inputs. `owners` gives each column's input."""
+    """Nearest rows in any subset of the `candidates` inputs. `owners` gives each column's input.
 
-    def __init__(self, x: Floats, owners: Array, candidates: Sequence[int], *, fixed: bool) -> None:
+    Rows that share a number in `stretches` were logged one after another, and are held out together.
+    """
+
+    def __init__(
+        self,
+        x: Floats,
+        owners: Array,
+        candidates: Sequence[int],
+        *,
+        fixed: bool,
+        stretches: Array | None = None,
+    ) -> None:
         self.x, self.owners, self.candidates = x, owners, tuple(candidates)
         self.fixed = fixed
+        stretches = np.arange(len(x)) if stretches is None else stretches
+        self._folds = np.random.default_rng(0).integers(_FOLDS, size=stretches.max() + 1)[stretches]
         self._voters: dict[Inputs, csr_array] = {}
 
     def points(self, inputs: Inputs) -> Floats:
@@ -58,7 +71,7 @@ class Neighbours:
         """
         rows, modes = evidence.shape
         prior = np.broadcast_to(overall, (rows, _FOLDS, modes))
-        fold = np.random.default_rng(0).integers(_FOLDS, size=rows)
+        fold = self._folds
         shown = ((fold[:, None] != np.arange(_FOLDS)) * counted[:, None])[:, :, None]
         likelihood = np.exp(evidence - evidence.max(axis=1, keepdims=True))[:, None]
         for _ in range(4 if inputs else 0):

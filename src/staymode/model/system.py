@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Nominal = Callable[[Array, Array], Array]
 
 SAMPLE_ROWS = 8000
+_FEWEST_PAIRS = 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,11 +34,14 @@ class Model:
     """Learned dynamics: next state = state (or `nominal(state, control)`) + an increment that depends on the mode.
 
     `sample` holds at most `SAMPLE_ROWS` of the transitions, in runs, for plots and reports.
+    `persistence` is each state's correlation between one step's noise and the next's. Certificates draw
+    their noise with it, because errors that persist add up faster than independent ones.
     """
 
     mixture: Mixture
     schema: Schema
     sample: Transitions
+    persistence: Floats
     nominal: Nominal | None = None
 
     @property
@@ -91,6 +95,21 @@ class Model:
     def responsibilities(self, data: Transitions) -> Floats:
         """Which mode made each transition, given its outcome too: (N, K)."""
         return self.mixture.responsibilities(*self.rows(data))
+
+    def error_correlations(self, data: Transitions) -> Floats | None:
+        """Each state's correlation between one step's error and the next's, or None if few rows follow on."""
+        data = _checked(data).arranged_as(self.schema)
+        earlier = np.flatnonzero(data.continues)
+        if len(earlier) < _FEWEST_PAIRS:
+            return None
+        prediction = self.predict(data.states, data.controls, data.context)
+        own = np.arange(len(data)), self.responsibilities(data).argmax(axis=1)
+        spread = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
+        errors = np.clip(
+            self.schema.difference(data.next_states, prediction.expert_means[own]) / spread, -3, 3
+        )
+        products = (errors[earlier] * errors[earlier + 1]).mean(axis=0)
+        return np.clip(products / np.maximum((errors**2).mean(axis=0), 0.01), -1, 1)
 
     def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
         """A model that has learned from `data` too, with the same modes under the same numbers.
@@ -200,8 +219,14 @@ def fit_system(
         x, y, set_aside["stopped by a wall"] = x[~stopped], y[~stopped], int(stopped.sum())
     angles = tuple(np.flatnonzero(schema.is_angle).tolist())
     rounding = 1e-11 * np.abs(data.states).max(axis=0, initial=0)
+    stretch = int(np.clip(len(x) // 100, 1, 200)) if len(x) > 1 and data.continues.mean() > 0.5 else 1
     options = Options(
-        names=schema.inputs, states=len(schema.state), angles=angles, rounding=rounding, **settings
+        names=schema.inputs,
+        states=len(schema.state),
+        angles=angles,
+        rounding=rounding,
+        stretch=stretch,
+        **settings,
     )
     mixture = fit_mixture(x, y, options)
     if objective != "fast":
@@ -209,7 +234,11 @@ def fit_system(
 
         mixture = train(mixture, x, y, objective, options)
     record = replace(mixture.record, rows=len(data), set_aside=set_aside | mixture.record.set_aside)
-    return Model(replace(mixture, record=record), schema, _runs(data), nominal)
+    model = Model(replace(mixture, record=record), schema, _runs(data), np.zeros(len(schema.state)), nominal)
+    if (correlations := model.error_correlations(model.sample)) is None:
+        return model
+    chance = 2 / np.sqrt(model.sample.continues.sum())
+    return replace(model, persistence=np.where(correlations > chance, np.minimum(correlations, 0.999), 0))
 
 
 def _checked(data: object) -> Transitions:

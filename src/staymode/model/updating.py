@@ -8,7 +8,7 @@ from staymode.data import Floats
 from staymode.gp import regression
 from staymode.gp.runtime import bucket, numerical, pad, to_numpy
 from staymode.gp.sparse import SparseGP, choose_basis
-from staymode.model.expert import NOISE_FLOOR, Expert
+from staymode.model.expert import Expert
 from staymode.model.gating import regate
 from staymode.model.mixture import Mixture
 
@@ -54,7 +54,7 @@ def _absorb(expert: Expert, x: Floats, y: Floats, weights: Floats, *, grow: bool
     count, noise = expert.count + weights.sum(), expert.noise
     if not expert.noise_frozen:
         total = (expert.count + 1) * noise + np.array(regression.expected_squared_error(gp, sums))
-        noise = np.maximum(total / (count + 1), NOISE_FLOOR)
+        noise = np.maximum(total / (count + 1), expert.noise_floor)
     return replace(expert, gp=to_numpy(gp), noise=noise, count=np.array(count))
 
 

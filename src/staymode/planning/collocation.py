@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.integrate import solve_bvp
 
 from staymode.data import Floats
 from staymode.gp.minimise import minimise
@@ -61,6 +60,8 @@ def geodesic(
     Newton's method needs to start close, so the guess first slides down the energy. If collocation still
     fails, or finds a longer geodesic, that relaxed path is returned.
     """
+    from scipy.integrate import solve_bvp  # Slow to import, and only this planner needs it.
+
     size = guess.shape[1]
     line = guess[0] + _TIMES[:, None] * (guess[-1] - guess[0])
 

@@ -43,9 +43,9 @@ def route_axes(setting: Setting) -> Array:
 
 
 def state_box(setting: Setting) -> Floats:
-    """The scaled limits to plan within: the user's where given, and else the data's range."""
+    """The scaled limits to plan within: the data's range, narrowed by the user's."""
     given = setting.state_limits
-    box = setting.states.scaled(np.where(np.isfinite(given), given, setting.model.state_limits))
+    box = setting.states.scaled(np.clip(setting.model.state_limits, *given))
     return np.where(setting.model.schema.is_angle & ~np.isfinite(given), [[-1], [1]], box)
 
 

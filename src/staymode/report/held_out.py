@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from scipy.stats import rankdata
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
 from staymode.model import GatePrior, Model, fit
-from staymode.report.runs import STRETCH, at_most, followed, rows_for, stretch_numbers
+from staymode.report.runs import STRETCH, at_most, rows_for, stretch_numbers
 from staymode.report.style import BLUE, GREY, INK, dress, legend, new_figure
 
 _TRAINING_ROWS = 3000
@@ -18,7 +17,6 @@ _TRAINING_ROWS = 3000
 _ROWS_TIMES_MODES = 6000
 _TEST_ROWS = 2000
 _CORRELATION_ROWS = 8000
-_FEWEST_PAIRS = 30
 
 
 @dataclass(frozen=True)
@@ -94,22 +92,8 @@ def hold_out(model: Model, data: Transitions | None = None, *, seed: int = 0) ->
 
 
 def residual_correlations(model: Model, data: Transitions | None = None) -> Floats | None:
-    """Each state's rank correlation between one step's error and the next's, or None if few chain.
-
-    Errors are taken from the mode that made the step, in its standard deviations. Plans assume that they
-    are independent.
-    """
-    data = at_most(rows_for(model, data), _CORRELATION_ROWS)
-    earlier = followed(data)
-    if len(earlier) < _FEWEST_PAIRS:
-        return None
-    prediction = model.predict(data.states, data.controls, data.context)
-    own = np.arange(len(data)), model.responsibilities(data).argmax(axis=1)
-    spread = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
-    ranks = rankdata(data.schema.difference(data.next_states, prediction.expert_means[own]) / spread, axis=0)
-    ranks -= ranks.mean(axis=0)
-    correlations = (ranks[earlier] * ranks[earlier + 1]).mean(axis=0) / np.maximum(ranks.var(axis=0), 1e-12)
-    return np.clip(correlations, -1, 1) * (np.ptp(data.increments, axis=0) > 0)
+    """`Model.error_correlations` on a bounded number of rows, by default the model's own."""
+    return model.error_correlations(at_most(rows_for(model, data), _CORRELATION_ROWS))
 
 
 def plot_held_out(model: Model | HeldOut, data: Transitions | None = None) -> Figure:

@@ -34,7 +34,7 @@ def rows_for(model: Model, data: Transitions | None) -> Transitions:
 
 def followed(data: Transitions) -> Indices:
     """The rows whose next state is the following row's state."""
-    return np.flatnonzero((data.next_states[:-1] == data.states[1:]).all(axis=1))
+    return np.flatnonzero(data.continues)
 
 
 def stretch_numbers(data: Transitions, longest: int = STRETCH) -> Indices:

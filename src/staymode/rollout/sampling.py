@@ -49,6 +49,9 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
         [1e9 if e.noise_frozen else max(e.count - e.gp.basis.inducing.shape[1], 2) for e in dynamics.experts]
     )
     finest = np.minimum(setting.survey.resolution, dynamics.gate.gp.basis.lengthscales)
+    noise, kept = rng.standard_normal((steps, BATCH, states)), setting.model.persistence
+    for step in range(1, steps if kept.any() else 0):
+        noise[step] = kept * noise[step - 1] + np.sqrt(1 - kept**2) * noise[step]
     luck = _Luck(
         rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape)),
         rng.standard_normal((BATCH, len(finest))) * BLUR * finest,
@@ -56,7 +59,7 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
         rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
         (
-            rng.standard_normal((steps, BATCH, states)),
+            noise,
             rng.standard_normal((steps, BATCH, policy.controls.shape[1])),
             rng.standard_normal((steps, BATCH, functions)),
             rng.gumbel(size=(steps, BATCH, dynamics.gate.classes)),

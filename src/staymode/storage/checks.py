@@ -55,6 +55,8 @@ def model(model: Model) -> None:
     inputs, states = len(model.schema.inputs), len(model.schema.state)
     require(len(model.sample) and model.sample.schema == model.schema, "the sample isn't the model's")
     require(scaling.angles == tuple(np.flatnonzero(model.schema.is_angle)), "the angles aren't the schema's")
+    shapes(model, persistence=(states,))
+    _within("the noise's persistence", model.persistence, 0, 1)
     shapes(scaling, input_centre=(inputs,), input_scale=(inputs,))
     shapes(scaling, output_centre=(states,), output_scale=(states,))
     _positive(scaling, "input_scale", "output_scale")
@@ -65,7 +67,7 @@ def model(model: Model) -> None:
     features = inputs + len(scaling.angles)
     for expert in mixture.experts:
         _gp(expert.gp, features, states)
-        shapes(expert, noise=(states,), correlation=(states, states), count=())
+        shapes(expert, noise=(states,), correlation=(states, states), count=(), noise_floor=(states,))
         _positive(expert, "noise")
         _within("an expert's count of rows", expert.count, 0, np.inf)
         symmetric = np.allclose(expert.correlation, expert.correlation.T)
