@@ -38,3 +38,29 @@ def thesis_room(folder, number, *, box_removed=True):
     env = (envs.room1, envs.room2)[number - 1]()
     data = sm.read_logs(folder / f"room{number}.csv", state="x,y", control="vx,vy")
     return env, data[~envs.inside(env.unobserved, data.states)] if box_removed else data
+
+
+def generator_nlpp(room, data):
+    """The true generator's NLPP on the thesis's rows, each under the mode that made it.
+
+    The rooms' polygons differ from the thesis's masks on a few rows, so the mode is told by the outcome.
+    """
+    rows = data.states, data.controls, data.next_states
+    densities = np.array([envs.Room([air], (0, 0), (0, 0)).log_density(*rows) for air in room.airs])
+    return -densities.max(axis=0).mean(), densities.argmax(axis=0)
+
+
+def hidden_patch(seed, *, rows=3000):
+    """A room whose patch hides in a 2 m hole in the data, and those data. Odd seeds have a visible patch too."""
+    rng = np.random.default_rng(seed)
+    centre, heading = rng.uniform(-0.4, 0.4, 2), rng.uniform(0, 2 * np.pi)
+    way = np.array([np.cos(heading), np.sin(heading)])
+    regions = [envs.ellipse(centre, (0.7, 0.7)), envs.box(2, 4, -4, -2.2)][: 1 + seed % 2]
+    airs = [envs.Air(rng.uniform(-0.3, 0.3, 2), (1e-4, 2e-4)), envs.Air((-1.5, 0.5), (0.1, 0.1), regions)]
+    room = envs.Room(airs, centre - 1.9 * way, centre + 1.9 * way)
+    return room, transitions(room, rows, seed, where=lambda x: np.linalg.norm(x - centre, axis=1) > 1)
+
+
+def straight_controls(room, start, target, steps=20):
+    """The controls that fly a straight line in the room's calm air."""
+    return np.tile(((np.asarray(target) - start) / steps - room.airs[0].drift) / room.dt, (steps, 1))

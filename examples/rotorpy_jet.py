@@ -93,8 +93,7 @@ def main():
     sm.enable_cache()
     env = CrazyflieRoom()
     data = wander(env, 120, args.seed)
-    # Smooth flight is quieter than the jerky first log, and may be found as a mode of its own. Both are fine.
-    result = sm.explore(env, data, TARGET, seed=args.seed, max_noise=0.02, on_episode=print)
+    result = sm.explore(env, data, TARGET, seed=args.seed, on_episode=print)
     steps = sum(len(episode.data) for episode in result.episodes)
     print(f"{len(result.episodes)} episodes; {env.jet_steps} of their {steps} steps touched the jet.")
     print(result.model, result.verdict, result.plan, sep="\n")

@@ -16,6 +16,10 @@ REASONS = {
         "Fly it with feedback, or log more transitions there",
     ),
     "other_mode": ("the path runs through another mode", "Try a longer horizon, or allow that mode too"),
+    "blocked": (
+        "every way to the target runs through another mode",
+        "Allow that mode too, or move the target",
+    ),
     "start_mode": ("the start is in another mode", "Move the start, or name its mode as desired"),
     "target_mode": ("the target is in another mode", "Move the target, or allow that mode too"),
     "out_of_reach": ("the target is out of reach in this horizon", "Try a longer horizon or wider limits"),

@@ -22,7 +22,8 @@ from staymode.planning.tracking import STIFFNESS, tracking_objective, with_feedb
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
-_ITERATIONS = 2
+# Each call takes one step from the last call's answer, or a few after a new route.
+_ITERATIONS, _AFRESH = 1, 3
 _MEMORY = 6
 # A surprise of more than this share of a state's range is a knock, not a steady disturbance.
 _KNOCK = 0.05
@@ -169,7 +170,16 @@ class MPC:
             care=live * 1.0,
         )
         objective = replace(self._objective, stages=stages)
-        return to_numpy(solve(self._setting.dynamics, objective, here, self._guess, _ITERATIONS, 0.02))
+        return to_numpy(
+            solve(
+                self._setting.dynamics,
+                objective,
+                here,
+                self._guess,
+                _ITERATIONS if self._step else _AFRESH,
+                0.02,
+            )
+        )
 
     def _fallback(self, here: Floats) -> Floats:
         gain = self._gains[min(self._step, len(self._gains) - 1)]
@@ -183,7 +193,7 @@ class MPC:
         axes = self._roadmap.axes
         route = self._roadmap.route_from(here, self._toll, self._tree)[:, axes]
         pace = 2 * travelled(planned[:, axes])[-1] / len(controls) + 0.05
-        steps = max(len(controls) - self._step, int(min(travelled(route)[-1] / pace, limits.HORIZON)) + 1)
+        steps = max(len(self._rest) - self._step, int(min(travelled(route)[-1] / pace, limits.HORIZON)) + 1)
         shares = np.linspace(0, 1, steps + 1)
         self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))
         self._path[:, axes] = along(route, shares)

@@ -39,8 +39,8 @@ class ModalEnv(gym.Env[Floats, Floats]):
     walls, and reports the true mode that it stepped from as `info["mode"]`.
     """
 
-    observation_space: gym.spaces.Box
-    action_space: gym.spaces.Box
+    observation_space: Any  # Both are Boxes, whose type parameters differ between releases of Gymnasium.
+    action_space: Any
     state_names: tuple[str, ...] = ("x", "y")
     control_names: tuple[str, ...] = ("vx", "vy")
     angles: tuple[int, ...] = ()

@@ -58,7 +58,7 @@ class Adaptive:
                 steps = landing + min(landing, brief.stride) * np.arange(_LOOKAHEAD)
                 waypoints = prospect.at(caution * np.minimum(steps, farthest))
                 controls = brief.track(waypoints + caution * self._weave(brief, prospect, landing))
-                if brief.risks(controls)[0] <= brief.step_risk:
+                if brief.risks(controls, 1)[0] <= brief.step_risk:
                     return controls[0]
         return Escape(setting).control(here, prospect.at(np.array([brief.stride]))[0])
 

@@ -34,7 +34,9 @@ class World:
             model = fit_system(
                 data, self.nominal, modes=modes, seed=self.seed, gate=self.gate, span=self.span, wary=True
             )
-            desired = {int(model.responsibilities(self.initial_data).sum(axis=0).argmax())}
+            desired = _like_home(
+                model, data, int(model.responsibilities(self.initial_data).sum(axis=0).argmax())
+            )
             for mode, expert in enumerate(model.mixture.experts if self.max_noise is not None else []):
                 noise = np.sqrt(expert.noise) * model.mixture.scaling.output_scale
                 if expert.count >= _ENOUGH_TO_JUDGE - 0.5 and (noise <= self.max_noise).all():
@@ -42,6 +44,14 @@ class World:
             if len(desired) < model.modes:
                 return Belief(self, model, data, tuple(sorted(desired)))
             modes = model.modes + 1
+
+
+def _like_home(model: Model, data: Transitions, home: int) -> set[int]:
+    """The start's mode, and any whose rows it would have predicted as well as its own: a quieter kind of calm."""
+    prediction, modes = model.predict(data.states, data.controls), model.responsibilities(data).argmax(axis=1)
+    errors = data.schema.difference(data.next_states, prediction.expert_means[:, home]) ** 2
+    errors /= prediction.noise_variances[home]
+    return {home} | {int(mode) for mode in set(modes) if errors[modes == mode].mean(axis=0).max() < 1.5}
 
 
 @dataclass(frozen=True)

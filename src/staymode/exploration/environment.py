@@ -86,7 +86,7 @@ def _reset(env: gym.Env, seed: int) -> Floats:
     return _observed(result[0])
 
 
-def _step(env: gym.Env, action: Floats) -> tuple[Floats, bool]:
+def _step(env: gym.Env, action: Any) -> tuple[Floats, bool]:
     result = env.step(action)
     if not isinstance(result, tuple) or len(result) != 5:
         raise InputError(

@@ -93,7 +93,11 @@ class Explorer:
         self.episode_steps = as_count("episode_steps", episode_steps, limits.HORIZON)
         self.max_episodes = as_count("max_episodes", max_episodes, 10_000, least=0)
         self._planning: dict[str, Any] = dict(
-            horizon=horizon, delta=checked_delta(delta), feedback=feedback, tolerance=tolerance, seed=seed
+            horizon=as_count("horizon", horizon, limits.HORIZON),
+            delta=checked_delta(delta),
+            feedback=feedback,
+            tolerance=None if tolerance is None else positive("tolerance", tolerance, size),
+            seed=as_count("seed", seed, 2**63, least=0),
         )
         self._on_episode = on_episode
         noise = None if max_noise is None else positive("max_noise", max_noise, size)
@@ -102,6 +106,7 @@ class Explorer:
 
         self.episodes: list[Episode] = []
         self._steps: list[tuple[Transitions, bool]] = []
+        self._open_loop: Floats | None = None
         self._dead_ends: list[Floats] = []
         self._obstacles: list[str] = []
         self._journal = None if journal is None else Journal(journal, _task(initial_data, self.target))
@@ -211,7 +216,7 @@ class Explorer:
         plausible = self._scout.trace(setting, path).risks.max() < min(self.step_risk, 0.3)
         self._adaptive = Adaptive(path if plausible and self.plan.reason != "out_of_reach" else None)
         self._began = time.perf_counter()
-        self._open_loop: Floats | None = None
+        self._open_loop = None
 
     def _brief(self, belief: Belief, state: Floats) -> Brief:
         setting = belief.setting(state)

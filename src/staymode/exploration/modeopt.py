@@ -12,7 +12,7 @@ from staymode.control.escape import Escape
 from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import SEEN, Prospect
-from staymode.exploration.strategy import Brief
+from staymode.exploration.strategy import SLACK, Brief
 from staymode.gp.runtime import Array, to_numpy
 from staymode.rollout.dynamics import Dynamics
 
@@ -49,12 +49,12 @@ def open_loop_episode(brief: Brief, steps: int) -> Floats:
     setting = brief.setting
     prospect = brief.scout.prospect(setting, setting.origin)
     farthest = prospect.distances[prospect.frontier(0.9 * brief.step_risk)]
-    pace = _pace(brief, prospect, farthest, steps)
-    for caution in (1.0, 0.7, 0.3, 0.0):
-        guess = brief.track(prospect.at(caution * np.minimum(pace, farthest)))[:steps]
+    pace, width = _pace(brief, prospect, farthest, steps), setting.survey.resolution.mean()
+    for retreat in (0.0, 0.1, 0.3, 1.0, np.inf):
+        guess = brief.track(prospect.at(np.minimum(pace, max(farthest - retreat * width, 0))))[:steps]
         if brief.risks(guess).max() <= brief.step_risk:
             best = _optimise(brief, guess, prospect.at(pace))
-            safe = (guess + share * (best - guess) for share in (1.0, 0.9, 0.5))
+            safe = (guess + share * (best - guess) for share in (1.0, 0.9, 0.75, 0.5))
             return next(
                 (controls for controls in safe if brief.risks(controls).max() <= brief.step_risk), guess
             )
@@ -75,7 +75,7 @@ def _pace(brief: Brief, prospect: Prospect, farthest: float, steps: int) -> Floa
 def _optimise(brief: Brief, guess: Floats, aims: Floats) -> Floats:
     setting, steps = brief.setting, len(guess)
     spreads = brief.spreads(guess)[1]
-    least = np.repeat([0.05 - logit(min(brief.step_risk, 1 - 1e-9)), 0.02], steps)
+    least = np.repeat([SLACK - logit(min(brief.step_risk, 1 - 1e-9)), 0.02], steps)
     constrained = slice(0 if brief.step_risk < 1 else steps, None)
 
     @lru_cache(maxsize=1)

@@ -3,17 +3,23 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import Scout
+from staymode.gp.points import scatter
+from staymode.gp.runtime import Array
 from staymode.planning.direct import gate_spreads
 from staymode.planning.roadmap import log_odds, route_axes
 from staymode.planning.tracking import STIFFNESS, improve, tracking_objective
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
 from staymode.rollout.setting import Setting
+
+# Solvers aim this far inside the log odds allowed, so that their answers pass the check in `risks`.
+SLACK = 0.1
+_SAMPLES = 64
 
 
 @dataclass(frozen=True)
@@ -37,17 +43,29 @@ class Brief:
         means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), "linearised")
         return means[1:], gate_spreads(self.setting, means[1:], controls, covariances[1:], blur=0)
 
-    def risks(self, controls: Floats) -> Floats:
-        """The chance of being in an undesired mode after each control (4.42)."""
-        states, spreads = self.spreads(controls)
-        return expit(-log_odds(self.setting, states, controls, spreads))
+    def risks(self, controls: Floats, steps: int | None = None) -> Floats:
+        """The chance of being in an undesired mode after each of the first `steps` controls (4.42).
+
+        The solver's linearised figure runs low at the frontier, so this one averages over the state's spread.
+        """
+        means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), "linearised")
+        values, axes = np.linalg.eigh(covariances[1:][:steps])
+        normals = ndtri(scatter(_SAMPLES // 2, means.shape[1]))
+        normals = np.vstack([normals, -normals]) / np.sqrt((normals**2).mean(axis=0))
+        states = means[1:][:steps, None] + (normals * np.sqrt(values.clip(0))[:, None]) @ np.swapaxes(
+            axes, 1, 2
+        )
+        odds = log_odds(self.setting, np.concatenate(states), controls[:steps].repeat(_SAMPLES, axis=0))
+        return expit(-odds).reshape(-1, _SAMPLES).mean(axis=1)
 
     def track(self, waypoints: Floats) -> Floats:
         """Controls for the whole horizon that pass through `waypoints`, a step each, as far as the risk allows."""
         setting, steps = self.setting, max(self.horizon, len(waypoints))
         live = np.arange(steps) < len(waypoints)
         reference = waypoints[np.minimum(np.arange(steps), len(waypoints) - 1)]
-        weights = STIFFNESS * np.outer(live, np.isin(np.arange(len(setting.start)), route_axes(setting)))
+        weights: Array = STIFFNESS * np.outer(
+            live, np.isin(np.arange(len(setting.start)), route_axes(setting))
+        )
         objective = tracking_objective(setting, reference, weights)
         bounds = np.where(live[:, None, None], objective.stages.state_limits, [[-np.inf], [np.inf]])
         objective = replace(
@@ -60,7 +78,7 @@ class Brief:
         if self.step_risk < 1:
             stages = replace(objective.stages, spreads=self.spreads(controls)[1])
             objective = replace(
-                objective, stages=stages, chance=300.0, least_odds=0.05 - float(logit(self.step_risk))
+                objective, stages=stages, chance=300.0, least_odds=SLACK - float(logit(self.step_risk))
             )
             controls = improve(setting, objective, controls, 8, 1e-2).controls
         return np.nan_to_num(controls)

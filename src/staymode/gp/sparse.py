@@ -11,6 +11,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from staymode.gp.kernels import correlation
@@ -94,6 +95,32 @@ class SparseGP:
         weights = self.mean + jnp.einsum("pfg,spg->spf", self.root, normals)
         size = self.basis.size
         return Draws(self.basis, weights[..., :size] @ self.basis.whitener, weights[..., size:])
+
+
+@pytree
+class Compact:
+    """A zero-mean GP's posterior as mean = weights · k and variance = signal + k · curvature · k.
+
+    That is half the work of `SparseGP.predict`, and its gradient is free, at the price of a few digits and
+    of second derivatives. It is for steering optimisers; certificates don't use it.
+    """
+
+    weights: Array
+    curvature: Array
+
+    @classmethod
+    def of(cls, gp: SparseGP) -> "Compact":
+        size, whitener = gp.basis.size, gp.basis.whitener
+        root = gp.root[:, :size]
+        inner = root @ root.swapaxes(1, 2) - gp.signal_variance[:, None, None] * np.eye(size)
+        return cls(gp.mean[:, :size] @ whitener, whitener.T @ inner @ whitener)
+
+    def predict(self, gp: SparseGP, x: Array) -> tuple[Array, Array]:
+        cross = gp.basis.cross(x)
+        held = jax.lax.stop_gradient(cross)
+        bent = (self.curvature.reshape(-1, len(cross)) @ held).reshape(-1, *cross.shape)
+        variance = gp.signal_variance + ((2 * cross - held) * bent).sum(axis=1).T
+        return (self.weights @ cross).T, jnp.maximum(variance, 1e-6 * gp.signal_variance)
 
 
 @pytree

@@ -150,7 +150,7 @@ class ExpertFitter:
         `trend` centres the linear mean on another expert's, which is what makes a few rows enough.
         `shorter` scales the lengthscales that a fresh fit starts from.
         """
-        slots = self._slots(prior, slots or (start and start.expert.gp.basis.size))
+        slots = self._slots(prior, slots or (start.expert.gp.basis.size if start else None))
         prior_mean = self._prior_mean(prior, slots, trend)
         capacity = 128 if self.small else max(1024, bucket(8 * slots, 1024))
         picked = np.argsort(self._luck + (weights < 0.02) + (weights < 1e-6))[:capacity]

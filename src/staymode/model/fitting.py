@@ -77,7 +77,14 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
             stretches=sample // options.stretch,
         )
         return Search(
-            fitter, neighbours, priors[0], represents, rng, robust=robust, territorial=bool(options.states)
+            fitter,
+            neighbours,
+            priors[0],
+            represents,
+            rng,
+            robust=robust,
+            territorial=bool(options.states),
+            wary=options.wary,
         )
 
     def finish(search: Search, found: Candidate) -> Mixture:
@@ -144,7 +151,8 @@ def _prepare(
     heap = heaped(scaling.inputs(x), rng) & ~flung if robust else nothing
     counts = {"far from all the others": int(flung.sum()), "heaped on one spot": int(heap.sum())}
     if flung.any() or heap.any():
-        x, y, wild = (array[~flung & ~heap] for array in (x, y, wild))
+        kept = ~flung & ~heap
+        x, y, wild = x[kept], y[kept], wild[kept]
     return x, y, ~wild, scaling, {reason: count for reason, count in counts.items() if count}
 
 

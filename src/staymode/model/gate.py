@@ -1,12 +1,14 @@
 """The gate: GP gating functions that say which mode holds where (3.13 to 3.16)."""
 
+from functools import cached_property
+
 import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp
 from jax.scipy.special import erfc
 
 from staymode.gp.runtime import Array, pytree
-from staymode.gp.sparse import SparseGP
+from staymode.gp.sparse import Compact, SparseGP
 
 # A softmax is near enough a contest in which each pair's difference has this much Gaussian noise.
 _SOFTMAX_NOISE = 8 / jnp.pi
@@ -25,6 +27,10 @@ class Gate:
     @property
     def classes(self) -> int:
         return max(2, len(self.gp.mean))
+
+    @cached_property
+    def compact(self) -> Compact:
+        return Compact.of(self.gp)
 
     def predict(self, features: Array) -> tuple[Array, Array]:
         """The gating functions' mean and variance."""

@@ -123,7 +123,7 @@ class GateRows:
             group = cells(np.column_stack([points / lengthscales, classes * 10 * width]), width)
             total = np.bincount(group, weights)
             centroids = np.column_stack([np.bincount(group, weights * column) for column in points.T])
-            labels = np.zeros(len(total), dtype=int)
+            labels: Array = np.zeros(len(total), dtype=int)
             labels[group] = classes
             points, weights, classes = centroids / total[:, None], total, labels
             if len(total) <= MOST_ROWS:

@@ -96,10 +96,13 @@ class Search:
         *,
         robust: bool,
         territorial: bool,
+        wary: bool,
     ) -> None:
         self.fitter, self.neighbours, self.prior, self.rng = fitter, neighbours, prior, rng
         self.represents = represents / represents.sum()
         self.robust, self.territorial = robust, territorial
+        # An explorer's flights differ from its first log in ways that change the noise a little.
+        self._least_noise_ratio = 9 if wary else 2
         self.trials: dict[int, Trial] = {}
 
     def single(self, inliers: Floats) -> Candidate:
@@ -274,7 +277,7 @@ class Search:
         for pair in combinations(range(len(candidate.fits)), 2):
             shares = candidate.shares[:, pair]
             noise_ratio, distance = _contrast(candidate, pair)
-            if noise_ratio < 2 and distance < 1 and (self.territorial or not forced):
+            if noise_ratio < self._least_noise_ratio and distance < 1 and (self.territorial or not forced):
                 return "two modes are alike"
             if _locality(candidate, pair) < (0.1 if forced or not self.territorial else 0.25):
                 common = (self.represents @ shares).min() > _MORE_THAN_A_FEW

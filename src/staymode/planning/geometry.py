@@ -65,5 +65,7 @@ def geometry(model: Model, states: ArrayLike, *, metric_weight: float = 1.0, **w
     rows = as_rows("states", states, len(model.schema.state))
     setting = Setting.of(model, rows[0], **where)
     shared = setting.dynamics, setting.states.scale, float(metric_weight)
-    parts = map_rows(_at, shared, setting.states.scaled(rows), np.tile(setting.at_rest, (len(rows), 1)))
-    return Geometry(*parts, model.schema.difference(rows[1:], rows[:-1]))
+    mean, covariance, expected, used = map_rows(
+        _at, shared, setting.states.scaled(rows), np.tile(setting.at_rest, (len(rows), 1))
+    )
+    return Geometry(mean, covariance, expected, used, model.schema.difference(rows[1:], rows[:-1]))

@@ -83,25 +83,34 @@ def plan(
 def solve_problem(problem: Problem, method: Method) -> Plan:
     """The first certified plan, or else the best of those tried."""
     plans: list[Plan] = []
-    for route, caution in _attempts(problem, plans):
+    roadmap = Roadmap(problem.setting, problem.target)
+    risk = roadmap.risk()
+    for route, caution in _attempts(problem, roadmap, risk, plans):
         plans.append(_certified(problem, method, method.draft(problem, route, caution)))
         if plans[-1].certified:
             return plans[-1]
-    return max(plans, key=lambda plan: _merit(problem, plan))
+    best = max(plans, key=_merit)
+    safest = along(roadmap.route(1e-3 + risk), np.linspace(0, 1, 128))
+    odds = log_odds(problem.setting, safest)
+    if best.reason in ("out_of_reach", "other_mode", "state_limits") and odds.min() < -2:
+        place = problem.setting.user_states(safest[(odds < -2).argmax()])
+        step = int(np.linalg.norm((best.states - place) / problem.setting.states.scale, axis=1).argmin())
+        return replace(best, failure=Failure("blocked", step, place))
+    return best
 
 
-def _merit(problem: Problem, plan: Plan) -> tuple[bool, bool, float]:
+def _merit(plan: Plan) -> tuple[bool, bool, float]:
     """Keeping out of other modes comes first, then arriving, then the odds of staying."""
     # The certificate gives every path over unseen ground nothing, so the gate's own opinion breaks the tie.
     odds = plan.certificate.probability + plan.indicators["mode_probability"] / len(plan.states)
     return plan.certificate.reason != "other_mode", plan.reason != "out_of_reach", odds
 
 
-def _attempts(problem: Problem, so_far: list[Plan]) -> Iterator[tuple[Floats, float]]:
+def _attempts(
+    problem: Problem, roadmap: Roadmap, risk: Floats, so_far: list[Plan]
+) -> Iterator[tuple[Floats, float]]:
     """Routes and cautions: the balanced one, then what the failures `so_far` call for."""
     setting = problem.setting
-    roadmap = Roadmap(setting, problem.target)
-    risk = roadmap.risk()
     price = 5 * LENGTH_WEIGHT * problem.delta
     route = roadmap.route(price + risk)
     yield route, 1.0
@@ -119,6 +128,9 @@ def _attempts(problem: Problem, so_far: list[Plan]) -> Iterator[tuple[Floats, fl
         if np.abs(along(other, shares) - along(route, shares)).max() > setting.survey.resolution.mean():
             route = other
             yield route, 3.0
+    if all(plan.certificate.reason == "other_mode" for plan in so_far):
+        # The target can't be had without leaving the mode, so get as near as staying allows.
+        yield route, 3e3
 
 
 def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:

@@ -53,7 +53,7 @@ class Plan(Printable):
     @property
     def times(self) -> Floats:
         """Seconds at each state, or step numbers if the model has no time step."""
-        return np.arange(len(self.states)) * (self.schema.dt or 1.0)
+        return (self.schema.dt or 1.0) * np.arange(len(self.states), dtype=np.float64)
 
     def control(self, step: int, state: ArrayLike) -> Floats:
         """The control to apply at `step` from the measured state, or from each of several."""

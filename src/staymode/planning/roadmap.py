@@ -81,7 +81,10 @@ class Roadmap:
 
     def risk(self) -> Floats:
         """−log Pr(desired mode) for a unit length at each node."""
-        return np.logaddexp(0, -log_odds(self.setting, self.nodes)) / self.setting.survey.resolution.mean()
+        resolution = self.setting.survey.resolution
+        # Edges between nodes can cut a corner, so each node answers for the ground around it.
+        odds = log_odds(self.setting, self.nodes, spread=np.diag((0.15 * resolution) ** 2))
+        return np.logaddexp(0, -odds) / resolution.mean()
 
     def search(self, toll: Floats, source: int = 0) -> Tree:
         """The cost from `source` to each node, at `toll` a unit length, and the route to any of them."""

@@ -120,7 +120,12 @@ def solve(
         damping = (
             jnp.where(better, now.damping * jnp.array([0.25, 1.0, 4.0])[best], 10 * now.damping + 0.1) + 1e-6
         )
-        gains, nudges, expected = _backward(dynamics, objective, states, controls, damping)
+        # After the last iteration there is no use for another step.
+        gains, nudges, expected = jax.lax.cond(
+            (now.iterations + 1 < budget) | (now.iterations < 0),
+            lambda: _backward(dynamics, objective, states, controls, damping),
+            lambda: (now.gains, now.nudges, now.expected),
+        )
         cost = jnp.where(better, costs[best], now.cost)
         return Solution(states, controls, gains, nudges, cost, expected, damping, now.iterations + 1)
 

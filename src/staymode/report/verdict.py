@@ -89,8 +89,8 @@ def _memory(model: Model, correlations: Floats | None, pairs: int) -> Finding:
     missing = "velocity" if model.schema.control else "velocity or the controls"
     detail = (
         f"{figure}. The state is missing something, such as {missing}, so the modes may reflect how the "
-        "system was driven rather than where it was. Certificates assume independent errors, and would "
-        "understate the risk. Add the missing columns and fit again."
+        "system was driven rather than where it was. Certificates allow for errors that persist, but "
+        "not for modes that are wrong. Add the missing columns and fit again."
     )
     level: Level = "fail" if value > _STRONG_CORRELATION else "caution"
     return Finding(level, "Errors carry over from step to step.", detail)

@@ -11,6 +11,7 @@ from jax.nn import logsumexp
 from staymode.data import wrap_angle
 from staymode.gp.derivatives import mean_jacobian
 from staymode.gp.runtime import Array, pytree, static
+from staymode.gp.sparse import Compact
 from staymode.model.expert import Expert
 from staymode.model.gate import Gate, expected_log_probabilities
 from staymode.model.scaling import Scaling
@@ -24,6 +25,7 @@ class Dynamics:
     scaling: Scaling
     experts: tuple[Expert, ...]
     gate: Gate
+    compact_gate: Compact
     modes: Array
     context: Array
     nominal: Nominal | None = static()
@@ -76,7 +78,8 @@ class Dynamics:
         """Each desired mode's probability, given that one of them holds."""
         if len(self.experts) == 1:
             return jnp.ones((len(features), 1))
-        return jax.nn.softmax(self.gate.log_probabilities(features)[:, self.modes])
+        gating = self.compact_gate.predict(self.gate.gp, features[:, self.gate.columns])
+        return jax.nn.softmax(expected_log_probabilities(*gating)[:, self.modes])
 
     def step(self, states: Array, controls: Array) -> Array:
         """The expected next states."""
@@ -98,7 +101,7 @@ class Dynamics:
 
     def log_odds(self, points: Array, spread: Array | None = None) -> Array:
         """The log odds that a desired mode holds (4.42) at gate points with covariance `spread`."""
-        mean, variance = self.gate.gp.predict(points)
+        mean, variance = self.compact_gate.predict(self.gate.gp, points)
         if spread is not None:
             slopes = mean_jacobian(self.gate.gp, points)
             if slopes.shape[1] > 1:

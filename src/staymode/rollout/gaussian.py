@@ -43,7 +43,9 @@ def propagate(dynamics: Dynamics, start: Array, policy: Policy, exact: bool) -> 
             covariances.append(carried @ spread @ carried.T + cross + cross.T + own)
         mean = weights @ jnp.stack(means)
         apart = jnp.stack(means) - mean
-        after = mean, jnp.tensordot(weights, jnp.stack(covariances), axes=1) + (apart.T * weights) @ apart
+        covariance = jnp.tensordot(weights, jnp.stack(covariances), axes=1) + (apart.T * weights) @ apart
+        # Under feedback, any asymmetry from rounding would double at every step.
+        after = mean, (covariance + covariance.T) / 2
         return after, after
 
     first = start, jnp.zeros((size, size))

@@ -74,7 +74,13 @@ class Setting:
         experts = tuple(mixture.experts[mode] for mode in self.desired)
         held = context[len(context) - len(self.context) :]
         return Dynamics(
-            mixture.scaling, experts, mixture.gate, np.array(self.desired), held, self.model.nominal
+            mixture.scaling,
+            experts,
+            mixture.gate,
+            mixture.gate.compact,
+            np.array(self.desired),
+            held,
+            self.model.nominal,
         )
 
     @cached_property
