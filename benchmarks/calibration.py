@@ -56,9 +56,7 @@ def main(picture="calibration.png"):
             (certified > 0, "certified", "tab:blue"),
             (certified == 0, "not certified", "0.6"),
         ):
-            axes.scatter(
-                promised[shown], observed[shown], s=14, alpha=0.6, color=colour, label=label, linewidths=0
-            )
+            axes.scatter(promised[shown], observed[shown], s=14, alpha=0.6, color=colour, label=label, linewidths=0)
         axes.plot([0, 1], [0, 1], "k--", linewidth=0.8, label="as promised")
         axes.axhline(delta, color="tab:red", linewidth=0.8, label="delta")
         for scale in (axes.set_xscale, axes.set_yscale):

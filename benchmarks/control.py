@@ -39,9 +39,7 @@ def _blown(room, heading):
 
 def drift():
     compiles = []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, *_, **__: compiles.append("compile" in event)
-    )
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: compiles.append("compile" in event))
 
     def rows():
         for number, room in enumerate((envs.room1(), envs.room2()), 1):
@@ -49,9 +47,7 @@ def drift():
             rooms = [_blown(room, heading) for heading in np.linspace(0, 2 * np.pi, 100, endpoint=False)]
             compiles.clear()
             flights, seconds = zip(*(_fly(true, controller, seed) for seed, true in enumerate(rooms)))
-            blind = np.mean(
-                [true.fly(room.start, controller.plan.controls, flights=10).stay_rate for true in rooms]
-            )
+            blind = np.mean([true.fly(room.start, controller.plan.controls, flights=10).stay_rate for true in rooms])
             stay = np.mean([flight.stay_rate for flight in flights])
             miss = max(np.linalg.norm(flight.mean_end - room.target) for flight in flights)
             yield (
@@ -108,9 +104,7 @@ def _casadi_solver(dynamics, objective, steps):
     for along in (0.25, 0.5, 0.75, 1.0):
         cross, inducing, scaled = basis(gate, before + along * (states - before))
         mean = ca.DM(weights).T @ cross
-        slope = ca.diag(1 / lengthscales) @ (
-            ca.DM(inducing.T * weights) @ cross - scaled * ca.repmat(mean, 2, 1)
-        )
+        slope = ca.diag(1 / lengthscales) @ (ca.DM(inducing.T * weights) @ cross - scaled * ca.repmat(mean, 2, 1))
         variance = gate.signal_variance[0] + ca.sum1(cross * (curvature @ cross))
         variance += ca.sum1(slope * (ca.DM(objective.stages.spreads[0]) @ slope))
         risk = -ca.log(0.5 + 0.5 * ca.erf(mean / ca.sqrt(2 * (1 + variance))) + 1e-300)
@@ -158,15 +152,11 @@ def peer():
                     ]
                 )
                 low, high = (
-                    np.hstack(
-                        [stages.state_limits[:, side], np.tile(objective.control_limits[side], (20, 1))]
-                    ).ravel()
+                    np.hstack([stages.state_limits[:, side], np.tile(objective.control_limits[side], (20, 1))]).ravel()
                     for side in (0, 1)
                 )
                 first = np.hstack([stages.reference, guess]).ravel()
-                found, took = timed(
-                    solver, x0=first, p=given.ravel(), lbx=low, ubx=high, lbg=0, ubg=0, **multipliers
-                )
+                found, took = timed(solver, x0=first, p=given.ravel(), lbx=low, ubx=high, lbg=0, ubg=0, **multipliers)
                 multipliers = {"lam_x0": found["lam_x"], "lam_g0": found["lam_g"]}
                 seconds.append(took)
                 ratios.append(float(found["f"]) / cost)

@@ -18,9 +18,7 @@ def rooms():
             best, truth = generator_nlpp(room, test)
             models, seconds = zip(*(timed(sm.fit, train, seed=seed) for seed in range(5)))
             gaps = [-model.log_density(test).mean() - best for model in models]
-            right = [
-                (model.mode_probabilities(test.states).argmax(axis=1) == truth).mean() for model in models
-            ]
+            right = [(model.mode_probabilities(test.states).argmax(axis=1) == truth).mean() for model in models]
             yield number, f"{best:.3f}", max(gaps), f"{min(right):.1%}", np.median(seconds)
 
     header = "Room", "Generator's NLPP", "Worst gap to it", "Fewest modes right", "Seconds, warm"

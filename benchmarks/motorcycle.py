@@ -61,9 +61,7 @@ def thesis_recipe(modes, bound, steps, inducing=32):
         for signal, length, noise in STARTS[modes]
     ]
     gate = sm.GatePrior(signal_variance=3.0, lengthscales=0.5, inducing=inducing)
-    adam = sm.Adam(
-        bound, steps=steps, batch_size=16, samples=1, decay=False, learn_inducing=True, start="cold"
-    )
+    adam = sm.Adam(bound, steps=steps, batch_size=16, samples=1, decay=False, learn_inducing=True, start="cold")
     return sm.MixtureRegressor(modes, experts=experts, gate=gate, robust=False, objective=adam)
 
 
@@ -82,9 +80,7 @@ def table(x, y, steps):
     rows = {"GP": ExactGP()}
     rows |= {f"SVGP, M = {size}": thesis_recipe(1, "further2", steps, size) for size in (16, 32)}
     for modes in (2, 3):
-        rows |= {
-            f"K = {modes}, {b}": thesis_recipe(modes, b, steps) for b in ("tight", "further", "further2")
-        }
+        rows |= {f"K = {modes}, {b}": thesis_recipe(modes, b, steps) for b in ("tight", "further", "further2")}
     rows |= {f"K = {modes}, default fit": sm.MixtureRegressor(modes) for modes in (2, 3, "auto")}
     print(f"Table 3.1, on the thesis's split, after {steps:,} steps of Adam (published figures in brackets)")
     print(f"{'':22}{'RMSE':18}{'NLPP':18}MAE")

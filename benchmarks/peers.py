@@ -11,7 +11,6 @@ A ratio over 1 means that staymode is faster.
 import argparse
 import itertools
 import secrets
-import time
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +21,7 @@ import jax
 import numpy as np
 import optax
 import torch
+from common import timed
 from gpjax.fit import get_batch
 from scipy.stats import norm
 
@@ -37,15 +37,9 @@ NEAR = 0.01
 TORCH_THREADS = torch.get_num_threads()
 
 
-def timed(call):
-    began = time.perf_counter()
-    result = call()
-    return time.perf_counter() - began, result
-
-
 def warm(call):
     call()
-    return timed(call)
+    return timed(call)[::-1]
 
 
 def smooth_problem(rng, rows):
@@ -123,9 +117,7 @@ def gpjax_recipe(x, y, size, *, collapsed):
     x = jax.numpy.asarray(x)
     data = gpx.Dataset(X=x, y=jax.numpy.asarray(y[:, None]))
     kernel = gpx.kernels.RBF(lengthscale=jax.numpy.ones(INPUTS))
-    model = (
-        gpx.gps.Prior(mean_function=gpx.mean_functions.Constant(), kernel=kernel) * gpx.likelihoods.Gaussian()
-    )
+    model = gpx.gps.Prior(mean_function=gpx.mean_functions.Constant(), kernel=kernel) * gpx.likelihoods.Gaussian()
     families = gpx.variational_families
     family = families.CollapsedVariationalGaussian if collapsed else families.WhitenedVariationalGaussian
     values, fixed = eqx.partition(family(model=model, inducing_inputs=x[:size]), eqx.is_array)
@@ -142,9 +134,7 @@ def gpjax_recipe(x, y, size, *, collapsed):
 
         if collapsed:
             value, gradient = optax.value_and_grad_from_state(loss)(values, state=memory)
-            moves, memory = optimiser.update(
-                gradient, memory, values, value=value, grad=gradient, value_fn=loss
-            )
+            moves, memory = optimiser.update(gradient, memory, values, value=value, grad=gradient, value_fn=loss)
         else:
             moves, memory = optimiser.update(jax.grad(loss)(values), memory)
         return optax.apply_updates(values, moves), memory
@@ -163,9 +153,7 @@ def gpjax_recipe(x, y, size, *, collapsed):
     def predictor():
         trained = eqx.combine(state[0], fixed)
         posterior = eqx.filter_jit(family.condition)(trained, data)
-        return numerical(
-            lambda points: jax.device_get(_gpjax_moments(posterior, trained.model.likelihood, points))
-        )
+        return numerical(lambda points: jax.device_get(_gpjax_moments(posterior, trained.model.likelihood, points)))
 
     return step, predictor
 
@@ -195,7 +183,7 @@ def race(step, predictor, test_x, test_y, budget):
     while spent < budget:
         goal = min(1.2 * spent + 0.02, budget)
         while spent < goal:
-            spent += timed(step)[0]
+            spent += timed(step)[1]
         mean, variance = in_blocks(predictor(), test_x, 1024)
         trace.append((spent, -norm.logpdf(test_y, mean, np.sqrt(variance)).mean()))
     return trace
@@ -243,7 +231,7 @@ def predicting(rng, ours, predictors, count):
         trials = {size: warm(partial(in_blocks, predict, points[:16384], size))[0] for size in BLOCKS}
         size = min(trials, key=trials.get)
         predict(points[: count % size or size])
-        theirs = timed(partial(in_blocks, predict, points, size))[0]
+        theirs = timed(in_blocks, predict, points, size)[1]
         print(f"  {name:18}{theirs:9.2f}{theirs / seconds:8.1f}  in blocks of {size:,}", flush=True)
 
 
@@ -259,7 +247,7 @@ def room(rng, budget):
 
     def run(steps):
         adam = sm.Adam(steps=steps, batch_size=64, samples=1, decay=False, learn_inducing=True, start="cold")
-        spent, mixture = timed(lambda: train(model.mixture, data.inputs, data.increments, adam, options))
+        mixture, spent = timed(train, model.mixture, data.inputs, data.increments, adam, options)
         return spent, -replace(model, mixture=mixture).log_density(test).mean()
 
     # With one seed, each run retraces the one before and goes on. What follows the last step is not charged.
@@ -277,9 +265,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="small and short, only to check that it runs")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(2**31), help="fresh by default")
     arguments = parser.parse_args()
-    print(
-        f"seed {arguments.seed}", *(f"{m.__name__} {m.__version__}" for m in (gpytorch, gpx, jax)), sep=", "
-    )
+    print(f"seed {arguments.seed}", *(f"{m.__name__} {m.__version__}" for m in (gpytorch, gpx, jax)), sep=", ")
     rng, quick = np.random.default_rng(arguments.seed), arguments.quick
     torch.manual_seed(arguments.seed)
     predicting(rng, *one_mode(rng, 3000, 2 if quick else 8), 40_000 if quick else 1_000_000)

@@ -37,9 +37,7 @@ def table_5_2():
             model = sm.fit(data)
             runs = [(name, model, method) for name, method in METHODS.items()]
             runs.append(("One GP, all data", sm.fit(data, modes=1), "inference"))
-            runs.append(
-                ("One GP, calm data", sm.fit(data[room.mode(data.states) == 0], modes=1), "inference")
-            )
+            runs.append(("One GP, calm data", sm.fit(data[room.mode(data.states) == 0], modes=1), "inference"))
             runs.append(
                 (
                     "MRCaI, box observed",

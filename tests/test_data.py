@@ -31,9 +31,7 @@ def test_bad_transitions_name_the_cause(arguments, cause):
 @given(st.floats(-3.14, 3.14), st.floats(-3, 3))
 def test_an_angle_steps_the_short_way(angle, step):
     after = np.arctan2(np.sin(angle + step), np.cos(angle + step))
-    assert sm.Transitions([[angle]], None, [[after]], angles=[0]).increments[0, 0] == pytest.approx(
-        step, abs=1e-9
-    )
+    assert sm.Transitions([[angle]], None, [[after]], angles=[0]).increments[0, 0] == pytest.approx(step, abs=1e-9)
 
 
 def test_rows_are_joined_by_name():
@@ -60,7 +58,8 @@ def test_using_the_package_changes_no_global_setting():
 import sys, staymode as sm
 assert "jax" not in sys.modules
 import jax, numpy, scipy.linalg, threadpoolctl
-settings = lambda: (dict(jax.config.values), numpy.geterr(), [p["num_threads"] for p in threadpoolctl.threadpool_info()][:2])
+pools = threadpoolctl.ThreadpoolController()
+settings = lambda: (dict(jax.config.values), numpy.geterr(), [pool["num_threads"] for pool in pools.info()])
 before = settings()
 for name in sm.__all__:
     getattr(sm, name)

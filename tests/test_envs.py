@@ -18,9 +18,7 @@ def test_environments_pass_gymnasiums_checker(name):
 
 @pytest.mark.parametrize(("number", "make"), [(1, envs.room1), (2, envs.room2)])
 def test_rooms_generate_the_thesis_rows(outside_data, number, make):
-    states, controls, after = np.hsplit(
-        np.loadtxt(outside_data / f"room{number}.csv", delimiter=",", skiprows=1), 3
-    )
+    states, controls, after = np.hsplit(np.loadtxt(outside_data / f"room{number}.csv", delimiter=",", skiprows=1), 3)
     room = make()
     ours = room.log_density(states, controls, room.transition(states, controls, np.random.default_rng(0)))
     assert np.median(room.log_density(states, controls, after)) == pytest.approx(np.median(ours), abs=0.1)

@@ -46,9 +46,7 @@ def test_a_certified_straight_line_keeps_its_promise(room, room_model, ends, del
 
 def test_a_hop_over_the_patch_is_caught_between_the_steps(room, room_model):
     start = np.array([1.5, -0.7])
-    controls = np.vstack(
-        [straight_controls(room, start, [1.5, 1.8], 1), straight_controls(room, start, start, 19)]
-    )
+    controls = np.vstack([straight_controls(room, start, [1.5, 1.8], 1), straight_controls(room, start, start, 19)])
     certificate = sm.certify(room_model, start, controls, control_limits=(-20, 20))
     assert certificate.step_probabilities.min() > 0.95
     assert (certificate.reason, certificate.failure.step) == ("other_mode", 0)
@@ -90,15 +88,11 @@ def test_noise_that_persists_is_measured_and_widens_the_flights(room, room_model
         controls.append(rng.uniform(-4, 4, 2) - 0.8 * path[-1])
         gust = 0.8 * gust + 0.6 * rng.normal(0, 0.01, 2)
         path.append(path[-1] + 0.25 * controls[-1] + gust)
-    assert sm.fit(sm.Transitions(path[:-1], controls, path[1:])).persistence == pytest.approx(
-        [0.8, 0.8], abs=0.12
-    )
+    assert sm.fit(sm.Transitions(path[:-1], controls, path[1:])).persistence == pytest.approx([0.8, 0.8], abs=0.12)
     windy = dataclasses.replace(room_model, persistence=np.array([0.8, 0.0]))
     lags = np.abs(np.subtract.outer(np.arange(20), np.arange(20)))
     expected = np.sqrt([2e-4 * (0.8**lags).sum(), 1e-4 * 20])
-    assert sm.certify(windy, room.start, room_plan.controls).deviations[-1] == pytest.approx(
-        expected, rel=0.15
-    )
+    assert sm.certify(windy, room.start, room_plan.controls).deviations[-1] == pytest.approx(expected, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -29,12 +29,8 @@ def test_from_a_sampled_log_to_a_plan_that_flies(run):
 
 def test_fit_passes_its_options_on(run, monkeypatch, small_model):
     calls = []
-    monkeypatch.setattr(
-        "staymode.model.fit", lambda *args, **kwargs: calls.append((args, kwargs)) or small_model
-    )
-    Path("log.csv").write_text(
-        "run,t,a,b,u,c\n" + "".join(f"{i // 5},{100 * i},{i},0,1,2\n" for i in range(10))
-    )
+    monkeypatch.setattr("staymode.model.fit", lambda *args, **kwargs: calls.append((args, kwargs)) or small_model)
+    Path("log.csv").write_text("run,t,a,b,u,c\n" + "".join(f"{i // 5},{100 * i},{i},0,1,2\n" for i in range(10)))
     outcome = run(
         "fit log.csv --state a,b --control u --context c --angles b --time t --time-unit ms --dt 0.2 "
         "--max-gap 1 --episode run --modes 3 --gate-inputs C,a --resolution a=0.5,c=2 --kernel matern52 "

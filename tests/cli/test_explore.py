@@ -89,9 +89,7 @@ def test_a_killed_run_resumes_with_every_transition(explore, shared_cache):
     assert_array_equal([result.plan.states[0], result.plan.target], [[2, -2.5], [1.2, 2.8]])
 
     table = np.genfromtxt("run/transitions.csv", delimiter=",", names=True)
-    assert_array_equal(
-        np.bincount(table["episode"].astype(int)), [120, *(len(e.data) for e in result.episodes)]
-    )
+    assert_array_equal(np.bincount(table["episode"].astype(int)), [120, *(len(e.data) for e in result.episodes)])
     assert_array_equal(table["true_mode"], room1().mode(result.data.states))
     read = sm.read_logs("run/transitions.csv", state="x,y", control="vx,vy")
     assert_array_equal(read.next_states, result.data.next_states)

@@ -70,9 +70,7 @@ def test_a_walled_off_target_gets_a_plain_verdict_with_bounded_compiling(caplog)
 
 def test_one_mode_seen_makes_the_gate_no_surer_of_the_rest():
     model = sm.Explorer(DATA, ROOM.start, ROOM.target, **LIMITS).result().model
-    assert model.mode_probabilities([ROOM.start, [0, 0], [-2, 2]])[:, 0] == pytest.approx(
-        [1, 0.5, 0.5], abs=0.02
-    )
+    assert model.mode_probabilities([ROOM.start, [0, 0], [-2, 2]])[:, 0] == pytest.approx([1, 0.5, 0.5], abs=0.02)
 
 
 def test_an_open_loop_episode_keeps_every_step_within_the_risk_allowed():
@@ -111,20 +109,13 @@ def test_criteria_agree_with_sampling(room_model):
     setting = Setting.of(room_model, [0, -2])
     states = np.array([[1.0, -0.2], [3.3, 3.0], [3.35, 3.0]])
     points = setting.gate_points(setting.states.scaled(states))
-    value = {
-        name: float(jax.jit(criterion)(setting.dynamics, points))
-        for name, criterion in criteria.CRITERIA.items()
-    }
+    value = {name: float(jax.jit(criterion)(setting.dynamics, points)) for name, criterion in criteria.CRITERIA.items()}
     mean, variance = room_model.gating(states)
     drawn = ndtr(np.random.default_rng(0).normal(mean[:, 0], np.sqrt(variance[:, 0]), (200_000, 3)))
     marginal = (entr(drawn.mean(axis=0)) + entr(1 - drawn.mean(axis=0))).sum()
     assert value["indicator"] == pytest.approx(marginal, abs=0.02)
-    assert value["bald"] == pytest.approx(
-        marginal - (entr(drawn) + entr(1 - drawn)).mean(axis=0).sum(), abs=0.02
-    )
-    assert value["factorised"] == pytest.approx(
-        0.5 * np.log(variance / room_model.gating([[99, 99]])[1] + 0.01).sum()
-    )
+    assert value["bald"] == pytest.approx(marginal - (entr(drawn) + entr(1 - drawn)).mean(axis=0).sum(), abs=0.02)
+    assert value["factorised"] == pytest.approx(0.5 * np.log(variance / room_model.gating([[99, 99]])[1] + 0.01).sum())
     assert value["joint"] < value["factorised"] - 1  # The last two places say the same.
 
 

@@ -35,9 +35,7 @@ def problem():
         return np.column_stack([np.tile(p.signal[:, None], SLOTS), np.full((2, 3), linear)])
 
     def basis(kernel, active=SLOTS):
-        return jax.jit(Basis.at, static_argnums=0)(
-            kernel, p.lengthscales, p.z, 1.0 * (np.arange(SLOTS) < active)
-        )
+        return jax.jit(Basis.at, static_argnums=0)(kernel, p.lengthscales, p.z, 1.0 * (np.arange(SLOTS) < active))
 
     @cache
     def fit(kernel="se", *, linear=0.5, rows=60, active=SLOTS):

@@ -50,9 +50,7 @@ def test_jacobian_agrees_with_differences_of_posterior_samples(problem, kernel, 
         slopes = (draws[:, :2] - draws[:, 2:]) / step
         deviations = slopes.std(axis=0)
         assert (np.abs(mean[0, output] - slopes.mean(axis=0)) < 0.02 * deviations).all()
-        assert (
-            np.abs(covariance[0, output] - np.cov(slopes.T)) < 0.02 * np.outer(deviations, deviations)
-        ).all()
+        assert (np.abs(covariance[0, output] - np.cov(slopes.T)) < 0.02 * np.outer(deviations, deviations)).all()
 
 
 def _gating_functions(count, *, alike=False):

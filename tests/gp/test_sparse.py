@@ -65,9 +65,7 @@ def test_refining_equals_fitting_at_once(problem):
     first, whole = problem.fit(rows=25), problem.fit()
     refined = regression.refine(first, problem.sums(first, slice(25, None)), problem.noise)
     assert_allclose(refined.mean, whole.mean, atol=1e-9)
-    assert_allclose(
-        problem.covariance(refined, problem.test), problem.covariance(whole, problem.test), atol=1e-10
-    )
+    assert_allclose(problem.covariance(refined, problem.test), problem.covariance(whole, problem.test), atol=1e-10)
 
 
 def test_a_weight_counts_a_row_that_many_times(problem):

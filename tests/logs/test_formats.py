@@ -69,9 +69,7 @@ def write_bag(path, storage):
             point = types["geometry_msgs.PointStamped"](header, types["geometry_msgs.Point"](i / 50, 0, 0))
             writer.write(pose, now + 3_000_000 + i % 2 * 9_000_000, serialize(point, pose.msgtype))
             if i % 5 == 0:
-                writer.write(
-                    command, now, serialize(types["geometry_msgs.Vector3"](i, 0, 0), command.msgtype)
-                )
+                writer.write(command, now, serialize(types["geometry_msgs.Vector3"](i, 0, 0), command.msgtype))
 
 
 @pytest.mark.parametrize("storage", [None, *rosbag2.StoragePlugin])

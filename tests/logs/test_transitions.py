@@ -40,9 +40,7 @@ def test_no_transition_spans_episodes_or_missing_values(lengths, holes, timed):
     x[list(holes)] = np.nan
     log = {"t": np.concatenate([np.arange(n) / 10 for n in [*lengths, 70]]), "x": x, "run": run}
     data = read_logs(log, state="x", episode="run", time="t" if timed else None)
-    assert steps(data) == [
-        (i, i + 1) for i in range(len(x) - 1) if run[i] == run[i + 1] and not {i, i + 1} & holes
-    ]
+    assert steps(data) == [(i, i + 1) for i in range(len(x) - 1) if run[i] == run[i + 1] and not {i, i + 1} & holes]
     assert data.dropped == ({"rows with a missing value": len(holes)} if holes else {})
 
 
@@ -85,9 +83,7 @@ def test_streams_in_separate_files_or_one_sparse_table():
         data = read_logs(source, state="x", control="u", time="t", dt=0.1)
         np.testing.assert_allclose(data.inputs, np.c_[2 * slow, np.arange(8)])
     streams[1]["t"] += 50
-    with pytest.raises(
-        InputError, match=r"'x' runs from 0.000 to 1.000 s and 'u' runs from 50.105 to 50.805 s"
-    ):
+    with pytest.raises(InputError, match=r"'x' runs from 0.000 to 1.000 s and 'u' runs from 50.105 to 50.805 s"):
         read_logs(streams, state="x", control="u", time="t")
 
 

@@ -51,9 +51,7 @@ def curve():
     rng = np.random.default_rng(0)
     x = np.linspace(-3, 3, 120)
     regime = np.digitize(x, [-1, 1])
-    y = np.choose(regime, [0 * x, 3 + np.sin(3 * x), -2 - x]) + rng.normal(
-        0, np.array([0.02, 0.1, 0.5])[regime]
-    )
+    y = np.choose(regime, [0 * x, 3 + np.sin(3 * x), -2 - x]) + rng.normal(0, np.array([0.02, 0.1, 0.5])[regime])
     return x[:, None], y, regime
 
 
@@ -108,9 +106,7 @@ def by_definition(mixture, x, y, count):
 
 
 def test_bounds_match_their_definitions(cold, fast):
-    experts = tuple(
-        replace(expert, correlation=np.array([[1, 0.6], [0.6, 1]])) for expert in cold.mixture.experts
-    )
+    experts = tuple(replace(expert, correlation=np.array([[1, 0.6], [0.6, 1]])) for expert in cold.mixture.experts)
     model = blurred(replace(cold, mixture=replace(cold.mixture, experts=experts)))
     bounds = sm.evaluate_bounds(model, DATA, samples=512)
     draws = by_definition(model.mixture, DATA.inputs, DATA.increments, 3000)
@@ -173,9 +169,7 @@ def test_modes_are_renumbered_when_training_swaps_them():
         assert abs(gusty.count - (DATA.states[:, 0] > 0.2).sum()) < 3
         assert model.mixture.centroids[0, 0] < 0.2 < model.mixture.centroids[1, 0]
         places = np.array([[-0.5, 0], [0.7, 0]])
-        assert_array_equal(
-            model.mixture.survey.mode_seen(model.mixture.scaling.features(places)[:, :1]), [0, 1]
-        )
+        assert_array_equal(model.mixture.survey.mode_seen(model.mixture.scaling.features(places)[:, :1]), [0, 1])
         assert_array_equal(model.mode_probabilities(places).argmax(axis=1), [0, 1])
 
 
@@ -202,9 +196,7 @@ def test_three_modes_train_on_the_tight_bound(curve):
 
     mixture, order = regressor.mixture_, [2, 0, 1]
     gp = replace(mixture.gate.gp, mean=mixture.gate.gp.mean[order], root=mixture.gate.gp.root[order])
-    shuffled = replace(
-        mixture, experts=[mixture.experts[k] for k in order], gate=replace(mixture.gate, gp=gp)
-    )
+    shuffled = replace(mixture, experts=[mixture.experts[k] for k in order], gate=replace(mixture.gate, gp=gp))
     assert_allclose(_by_noise(shuffled).responsibilities(x, y[:, None]), regressor.responsibilities(x, y))
 
 

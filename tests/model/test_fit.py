@@ -52,10 +52,7 @@ def test_the_same_seed_gives_the_same_model(room, room_model):
 
 def test_integer_millimetres_with_an_offset_give_the_same_modes_and_plan(room, room_model, room_plan):
     states, controls, after = room.sample(2000)
-    far = [
-        np.rint(1e3 * np.array(metres) + 1e9).astype(int)
-        for metres in (states, after, room.start, room.target)
-    ]
+    far = [np.rint(1e3 * np.array(metres) + 1e9).astype(int) for metres in (states, after, room.start, room.target)]
     model = sm.fit(sm.Transitions(far[0], 1e3 * controls, far[1]))
     assert_like_room_1(model, unit=1e3)
     assert np.abs(model.mode_probabilities(far[0]) - room_model.mode_probabilities(states)).mean() < 1e-3
@@ -71,9 +68,7 @@ def test_hovering_is_no_mode(room):
 def test_a_constant_column(room):
     states, controls, after = room.sample(2000)
     model = sm.fit(
-        sm.Transitions(
-            states, np.column_stack([controls[:, 0], np.full(2000, 7.0)]), after - [0, 0.25] * controls
-        )
+        sm.Transitions(states, np.column_stack([controls[:, 0], np.full(2000, 7.0)]), after - [0, 0.25] * controls)
     )
     assert_like_room_1(model)
 
@@ -146,13 +141,8 @@ def test_an_update_learns_new_ground_and_keeps_the_mode_numbers(room):
     new = old.update(transitions(room, 500, 1, where=lambda x: x[:, 1] >= 0.6))
     test = transitions(room, 1000, 2, where=lambda x: x[:, 1] >= 1)
     assert old.seen(test.states).mean() < 0.05 < 0.95 < new.seen(test.states).mean()
-    assert (
-        new.mixture.gate.gp.basis.inducing[:, 1].max() > 1.5 * old.mixture.gate.gp.basis.inducing[:, 1].max()
-    )
-    assert (
-        new.log_density(test).mean()
-        > room.log_density(test.states, test.controls, test.next_states).mean() - 0.1
-    )
+    assert new.mixture.gate.gp.basis.inducing[:, 1].max() > 1.5 * old.mixture.gate.gp.basis.inducing[:, 1].max()
+    assert new.log_density(test).mean() > room.log_density(test.states, test.controls, test.next_states).mean() - 0.1
     assert_like_room_1(new)
 
 

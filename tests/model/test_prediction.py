@@ -27,9 +27,7 @@ def test_moments_and_quantiles_agree_with_samples(seed, level):
     draws = prediction.sample(20_000, seed)
     assert draws.mean(axis=0) == pytest.approx(prediction.mean, abs=0.1)
     assert draws.var(axis=0) == pytest.approx(prediction.variance, rel=0.12)
-    assert (draws < prediction.quantile(level)).mean(axis=0) == pytest.approx(
-        np.full((3, 2), level), abs=0.02
-    )
+    assert (draws < prediction.quantile(level)).mean(axis=0) == pytest.approx(np.full((3, 2), level), abs=0.02)
 
 
 def test_the_density_is_scipys_mixture(room, room_model):
@@ -38,9 +36,7 @@ def test_the_density_is_scipys_mixture(room, room_model):
     deviations = np.sqrt(prediction.expert_variances + prediction.noise_variances)
     for row, ours in enumerate(room_model.log_density(data)):
         parts = zip(prediction.expert_means[row], deviations[row], prediction.noise_correlations)
-        each = [
-            multivariate_normal(mean, c * np.outer(s, s)).pdf(data.next_states[row]) for mean, s, c in parts
-        ]
+        each = [multivariate_normal(mean, c * np.outer(s, s)).pdf(data.next_states[row]) for mean, s, c in parts]
         assert ours == pytest.approx(np.log(prediction.mode_probabilities[row] @ each), abs=0.01)
 
 

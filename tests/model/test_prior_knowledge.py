@@ -33,9 +33,7 @@ def test_with_nominal_physics_only_the_residual_is_learned(room):
         return state + 0.25 * control + 0.3 * jnp.sin(9 * state[::-1])
 
     states, controls, after = room.sample(2000)
-    model = sm.fit(
-        sm.Transitions(states, controls, after + 0.3 * np.sin(9 * states[:, ::-1])), nominal=physics
-    )
+    model = sm.fit(sm.Transitions(states, controls, after + 0.3 * np.sin(9 * states[:, ::-1])), nominal=physics)
     assert model.summary().modes[0].noise_std == pytest.approx(np.sqrt([2e-4, 1e-4]), rel=0.1)
     expected = np.array([-1, -2]) + [0.45, -0.15] + 0.3 * np.sin([-18, -9])
     assert model.predict([-1, -2], [1, 1]).mean[0] == pytest.approx(expected, abs=0.005)
@@ -47,9 +45,7 @@ def test_the_gate_can_use_controls_and_measured_context():
     state, throttle, current = rng.uniform(-1, 1, (3, 2000, 1))
     slipping = throttle + current > 0.8
     after = state + 0.1 * throttle + rng.normal(0, np.where(slipping, 0.05, 0.002))
-    model = sm.fit(
-        sm.Transitions(state, throttle, after, context=current), gate=sm.GatePrior(inputs=["u0", "c0"])
-    )
+    model = sm.fit(sm.Transitions(state, throttle, after, context=current), gate=sm.GatePrior(inputs=["u0", "c0"]))
     assert (model.mode_probabilities(state, throttle, current).argmax(axis=1) == slipping[:, 0]).mean() > 0.98
     with pytest.raises(sm.InputError, match="needs controls"):
         model.mode_probabilities(state)

@@ -94,9 +94,7 @@ def test_partial_fit_learns_and_keeps_the_mode_numbers():
     assert (after.mode_probabilities.argmax(axis=1) == (NEW_X[:, 0] > 4)).mean() > 0.96
 
 
-@pytest.mark.parametrize(
-    "setting", [{"modes": 0}, {"objective": "elbo"}, {"objective": 3}, {"random_state": -1}]
-)
+@pytest.mark.parametrize("setting", [{"modes": 0}, {"objective": "elbo"}, {"objective": 3}, {"random_state": -1}])
 def test_bad_settings_are_named(setting):
     with pytest.raises(sm.InputError, match=next(iter(setting))):
         sm.MixtureRegressor(**setting).fit(X, Y)

@@ -29,9 +29,7 @@ def test_a_geodesic_of_the_half_plane_is_the_unit_semicircle():
 def test_a_geodesic_of_the_sphere_is_a_great_circle():
     path, converged = numerical(geodesic)(sphere, (), np.array([[0.6, -1.0], [0.9, 1.1]]), 1e-4)
     latitude, longitude = path(TIMES).T
-    points = np.array(
-        [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
-    )
+    points = np.array([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)])
     assert converged
     assert np.abs(np.cross(points[:, 0], points[:, -1]) @ points).max() < 1e-5
 
@@ -39,8 +37,7 @@ def test_a_geodesic_of_the_sphere_is_a_great_circle():
 def test_the_metric_is_built_from_the_gates_slope_in_the_users_units(room_model):
     states = np.array([[0.0, -0.2], [-2.0, 1.0], [1.0, 1.3]])
     slopes = [
-        (room_model.gating(states + h)[0] - room_model.gating(states - h)[0])[:, 0] / 2e-4
-        for h in 1e-4 * np.eye(2)
+        (room_model.gating(states + h)[0] - room_model.gating(states - h)[0])[:, 0] / 2e-4 for h in 1e-4 * np.eye(2)
     ]
     found = sm.geometry(room_model, states, metric_weight=3)
     mean = found.jacobian_mean[:, 0]

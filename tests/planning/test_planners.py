@@ -7,19 +7,14 @@ from worlds import transitions
 import staymode as sm
 from staymode import envs
 
-METHODS = pytest.mark.parametrize(
-    "method", ["inference", sm.Inference(gaussian=True), "energy", "geodesic"], ids=str
-)
+METHODS = pytest.mark.parametrize("method", ["inference", sm.Inference(gaussian=True), "energy", "geodesic"], ids=str)
 
 
 def assert_flies(env, plan, least=0.99):
     assert plan.certified, plan
     flights = env.fly(plan.states[0], plan.control, steps=len(plan.controls))
     assert flights.stay_rate >= least
-    assert (
-        np.linalg.norm(np.nan_to_num(plan.schema.difference(flights.states[:, -1], plan.target)).mean(axis=0))
-        < 0.1
-    )
+    assert np.linalg.norm(np.nan_to_num(plan.schema.difference(flights.states[:, -1], plan.target)).mean(axis=0)) < 0.1
 
 
 @METHODS
@@ -38,11 +33,20 @@ def test_plans_fly_repeat_and_agree_with_certify(room, room_model, method):
 
 @METHODS
 def test_limits_are_kept(room, room_model, method):
-    plan = sm.plan(
-        room_model, room.start, room.target, method=method, control_limits=(-2.5, 3), state_limits=(-2.5, 3)
-    )
+    plan = sm.plan(room_model, room.start, room.target, method=method, control_limits=(-2.5, 3), state_limits=(-2.5, 3))
     assert_flies(room, plan)
     assert -2.5 <= plan.controls.min() <= plan.controls.max() <= 3
+
+
+@METHODS
+def test_the_users_weights_are_used(room, room_model, method):
+    def flown(**weights):
+        return sm.plan(room_model, room.start, room.target, method=method, **weights)
+
+    usual, hurried = flown(), flown(Q=20.0, R=0.01, H=1e3)
+    assert_flies(room, hurried, 0.95)
+    assert np.linalg.norm(hurried.states - room.target) < np.linalg.norm(usual.states - room.target) - 0.1
+    assert np.square(flown(R=10.0, H=1.0).controls).sum() < 0.9 * np.square(usual.controls).sum()
 
 
 @METHODS
@@ -86,12 +90,7 @@ def test_the_geodesic_is_a_continuous_path_that_the_controls_follow(room, room_m
     assert sm.geometry(room_model, plan.curve).length < 0.2 * sm.geometry(room_model, straight).length
 
 
-def test_the_users_costs_bend_the_plan(room, room_model, room_plan):
-    hurried = sm.plan(room_model, room.start, room.target, Q=1.0, R=0.01, H=1e3)
-    assert_flies(room, hurried, 0.95)
-    assert np.linalg.norm(hurried.states[12] - room.target) < 0.3 * np.linalg.norm(
-        room_plan.states[12] - room.target
-    )
+def test_the_users_cost_function_bends_the_plan(room, room_model):
     westward = sm.plan(room_model, room.start, room.target, cost=lambda state, control: (state[0] + 2) ** 2)
     assert_flies(room, westward, 0.95)
     assert westward.states[10, 0] == pytest.approx(-2, abs=0.1)
@@ -139,9 +138,10 @@ def test_other_systems_with_the_same_defaults(make):
         ({"horizon": 10**6}, "horizon"),
         ({"target": [np.nan, np.nan]}, "finite"),
         ({"target": {"z": 1}}, "name in target"),
+        ({"cost": lambda state, control: np.sin(state).sum()}, "jax.numpy"),
+        ({"method": sm.Energy(-1)}, "metric_weight"),
         ({"Q": -1}, "semi-definite"),
         ({"R": np.eye(3)}, "matrix"),
-        ({"method": "geodesic", "Q": 1}, "gate alone"),
     ],
 )
 def test_bad_input_names_the_cause(room, room_model, change, cause):

@@ -46,7 +46,5 @@ def exploration(model, plan, data):
         seen = last.seen & (np.arange(len(last.seen)) < number * len(last.seen) / 3)[:, None]
         belief = BeliefMap(last.axes, last.extent, last.probability, seen)
         flown = data[20 * number : 20 * number + 20]
-        episodes.append(
-            Episode(flown, np.arange(20) == 5, 0.3 * number, number == 3, plan.states, belief, 1.0)
-        )
+        episodes.append(Episode(flown, np.arange(20) == 5, 0.3 * number, number == 3, plan.states, belief, 1.0))
     return Exploration(plan, model, tuple(episodes), data[:20], "certified")

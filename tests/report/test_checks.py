@@ -22,13 +22,9 @@ def windy(data):
     """Flights in the room's calm corner, each with a steady wind of its own that the state doesn't show."""
     rng = np.random.default_rng(1)
     controls = rng.normal((-0.8, 1.6), 0.2, (40, 20, 2))
-    steps = (
-        0.25 * controls + (0.2, -0.4) + rng.normal(0, 0.02, (40, 1, 2)) + rng.normal(0, 0.005, (40, 20, 2))
-    )
+    steps = 0.25 * controls + (0.2, -0.4) + rng.normal(0, 0.02, (40, 1, 2)) + rng.normal(0, 0.005, (40, 20, 2))
     path = np.concatenate([np.full((40, 1, 2), -1.5), steps], axis=1).cumsum(axis=1)
-    return sm.Transitions(
-        *(a.reshape(-1, 2) for a in (path[:, :-1], controls, path[:, 1:])), schema=data.schema
-    )
+    return sm.Transitions(*(a.reshape(-1, 2) for a in (path[:, :-1], controls, path[:, 1:])), schema=data.schema)
 
 
 def test_stretches_end_at_breaks_and_at_their_longest():
@@ -45,9 +41,7 @@ def test_a_large_log_is_thinned_in_whole_flights(data):
 def test_whole_flights_are_held_out_and_the_refit_never_sees_them(checks, data):
     flight = {tuple(state): row // 20 for row, state in enumerate(data.states)}
     held = checks.held_out
-    tested, fitted = (
-        {flight[tuple(state)] for state in rows.states} for rows in (held.test, held.refit.sample)
-    )
+    tested, fitted = ({flight[tuple(state)] for state in rows.states} for rows in (held.test, held.refit.sample))
     assert len(tested) == 12 and not tested & fitted
 
 

@@ -17,9 +17,7 @@ def written(exploration, tmp_path_factory):
 def test_the_page_holds_every_section_with_the_verdict_first(written):
     path, headline = written
     page = path.read_text(encoding="utf-8")
-    places = [
-        page.index(f'id="{name}"') for name in ("verdict", "modes", "maps", "checks", "exploration", "plan")
-    ]
+    places = [page.index(f'id="{name}"') for name in ("verdict", "modes", "maps", "checks", "exploration", "plan")]
     assert places == sorted(places) and f"<h1>{headline}</h1>" in page
     assert "<script" not in page
     assert list(path.parent.iterdir()) == [path]
@@ -37,9 +35,7 @@ def test_the_page_works_offline_in_a_browser(written, model):
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: complaints.append(what))
         page.goto(address)
-        widths = page.evaluate(
-            "Promise.all([...document.images].map(i => i.decode().then(() => i.naturalWidth)))"
-        )
+        widths = page.evaluate("Promise.all([...document.images].map(i => i.decode().then(() => i.naturalWidth)))")
         assert len(widths) == 6 and min(widths) > 500
         assert page.locator("script").count() == 0
         assert all(name in page.inner_text("body") for name in model.schema.inputs)

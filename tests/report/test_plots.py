@@ -27,9 +27,7 @@ def test_the_mode_map_puts_each_colour_where_its_mode_is(model):
     left, right, bottom, top = image.get_extent()
     pixels = np.asarray(image.get_array())
     for (x, y), mode in [((1.5, 0.5), 1), ((0.5, 1.8), 0), ((-1.5, 0.5), 0)]:
-        pixel = pixels[
-            int(len(pixels) * (y - bottom) / (top - bottom)), int(len(pixels) * (x - left) / (right - left))
-        ]
+        pixel = pixels[int(len(pixels) * (y - bottom) / (top - bottom)), int(len(pixels) * (x - left) / (right - left))]
         assert pixel == pytest.approx(mpl.colors.to_rgb(mode_colour(mode)), abs=0.05)
 
 
@@ -94,9 +92,7 @@ def test_an_exploration_of_one_state_or_of_no_episodes_is_drawn(exploration):
     assert "Learned modes" in texts(report.plot_exploration(replace(exploration, episodes=())))
 
 
-@pytest.mark.parametrize(
-    ("value", "span", "text"), [(2.46, 6, "2.5"), (-0.01, 6, "0.0"), (5_002_463, 6000, "5002500")]
-)
+@pytest.mark.parametrize(("value", "span", "text"), [(2.46, 6, "2.5"), (-0.01, 6, "0.0"), (5_002_463, 6000, "5002500")])
 def test_coordinates_are_rounded_to_the_maps_size(value, span, text):
     assert rounded(value, span) == text
 

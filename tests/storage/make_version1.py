@@ -18,9 +18,7 @@ def main():
     room = room1()
     schema = sm.Schema(room.state_names, room.control_names, dt=room.dt)
     data = sm.Transitions(*room.sample(300), schema=schema)
-    model = sm.fit(
-        data, 2, resolution=1.2, experts=sm.ExpertPrior(inducing=4), gate=sm.GatePrior(inducing=32)
-    )
+    model = sm.fit(data, 2, resolution=1.2, experts=sm.ExpertPrior(inducing=4), gate=sm.GatePrior(inducing=32))
     plan = sm.plan(model, room.start, {"y": 2.0}, feedback=True)
     states, controls, next_states = room.sample(12, seed=1)
     prediction = model.predict(states, controls)

@@ -81,9 +81,7 @@ def test_dask_gives_the_local_table_even_if_a_worker_is_killed(local):
             workers[name] = stack.enter_context(subprocess.Popen([sys.executable, "-m", *command], cwd=home))
             stack.callback(workers[name].kill)
         client.wait_for_workers(2, timeout=120)
-        assert timeless(sm.run_study(home / "study.toml", home / "whole", scheduler=address)) == timeless(
-            study
-        )
+        assert timeless(sm.run_study(home / "study.toml", home / "whole", scheduler=address)) == timeless(study)
 
         def kill_a_busy_worker(*_):
             busy = [worker.name for worker in cluster.scheduler.workers.copy().values() if worker.processing]

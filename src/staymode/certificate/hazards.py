@@ -44,10 +44,11 @@ def find_hazards(setting: Setting, flown: Flown, rng: np.random.Generator) -> Ha
 
     low, high = setting.states.scaled(model.state_limits)
     wrapped = dynamics.difference(states, np.zeros(1))
-    margin = _OVERHANG * np.maximum(high - low, 2) + 4 * dynamics.gain * np.sqrt(
-        dynamics.experts[-1].noise
-    ) * (high == low)
+    margin = _OVERHANG * np.maximum(high - low, 2) + 4 * dynamics.gain * np.sqrt(dynamics.experts[-1].noise) * (
+        high == low
+    )
     beyond = ((wrapped < low - margin) | (wrapped > high + margin)).any(axis=2)
+    beyond |= (np.abs(dynamics.context) > 1 + 2 * _OVERHANG).any()
     low, high = setting.states.scaled(setting.state_limits)
     broken = ((wrapped < low - 1e-9) | (wrapped > high + 1e-9)).any(axis=2)
 

@@ -48,8 +48,26 @@ class Failure:
         return {"reason": self.reason, "step": self.step, "state": self.state.tolist(), "message": str(self)}
 
 
+class Judged(Printable):
+    """A result that is certified unless it holds a failure."""
+
+    failure: Failure | None
+
+    @property
+    def certified(self) -> bool:
+        return self.failure is None
+
+    @property
+    def reason(self) -> str | None:
+        return self.failure.reason if self.failure else None
+
+    @property
+    def verdict(self) -> str:
+        return "Certified." if self.failure is None else f"Not certified: {self.failure}"
+
+
 @dataclass(frozen=True, repr=False)
-class Certificate(Printable):
+class Certificate(Judged):
     """The evidence that a path stays in the desired modes, from `draws` simulated flights.
 
     probability: the share of those flights that stayed all the way.
@@ -72,31 +90,20 @@ class Certificate(Printable):
     deviations: Floats
     failure: Failure | None
 
-    @property
-    def certified(self) -> bool:
-        return self.failure is None
-
-    @property
-    def reason(self) -> str | None:
-        return self.failure.reason if self.failure else None
-
     def __bool__(self) -> bool:
         return self.certified
 
     @property
     def evidence(self) -> str:
+        modes = " or ".join(map(str, self.desired))
         return (
             f"{self.probability:.1%} of {self.draws:,} simulated flights{' with feedback' * self.feedback} stay in "
-            f"mode {' or '.join(map(str, self.desired))} (at least {self.lower_bound:.1%}; {1 - self.delta:.1%} is needed)."
+            f"mode {modes} (at least {self.lower_bound:.1%}; {1 - self.delta:.1%} is needed)."
         )
 
     def __str__(self) -> str:
-        return f"{verdict(self.failure)}\n{self.evidence}"
+        return f"{self.verdict}\n{self.evidence}"
 
     def to_dict(self) -> dict[str, Any]:
         plain = {field.name: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)[:-1]}
         return {"certified": self.certified, **plain, "failure": self.failure and self.failure.to_dict()}
-
-
-def verdict(failure: Failure | None) -> str:
-    return "Certified." if failure is None else f"Not certified: {failure}"

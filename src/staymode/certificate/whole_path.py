@@ -81,13 +81,9 @@ def _with_feedback(setting: Setting, policy: Policy, gains: ArrayLike, reference
     if reference is not None:
         given = setting.states.scaled(as_rows("reference", reference, len(setting.start)))
         if len(given) < len(path):
-            raise InputError(
-                f"reference needs a state for each of {len(path)} steps, but it has {len(given)}."
-            )
+            raise InputError(f"reference needs a state for each of {len(path)} steps, but it has {len(given)}.")
         path = path + setting.host.difference(given[: len(path)], path)
-    return replace(
-        policy, gains=scaled * setting.states.scale / setting.controls.scale[:, None], reference=path
-    )
+    return replace(policy, gains=scaled * setting.states.scale / setting.controls.scale[:, None], reference=path)
 
 
 def assess(setting: Setting, policy: Policy, delta: float, seed: int) -> Certificate:

@@ -91,9 +91,7 @@ def _run(argv: Sequence[str]) -> int:
         return 0
     if getattr(args, "output", None) is not None:
         given = (value if isinstance(value, list) else [value] for value in vars(args).values())
-        args.output = checked_output(
-            args.output, [v for values in given for v in values if isinstance(v, Path)]
-        )
+        args.output = checked_output(args.output, [v for values in given for v in values if isinstance(v, Path)])
     if getattr(args.command, "COMPILES", True):
         staymode.enable_cache()
     result = args.command.run(args)

@@ -46,9 +46,7 @@ def run(args: Namespace) -> Result:
             data,
             args.modes,
             seed=args.seed,
-            resolution=values.vector(
-                "--resolution", args.resolution, gated or data.schema.state, shared=True
-            ),
+            resolution=values.vector("--resolution", args.resolution, gated or data.schema.state, shared=True),
             experts=sm.ExpertPrior(kernel=args.kernel),
             gate=sm.GatePrior(kernel=args.kernel, inputs=gated or None),
             objective=args.objective,
@@ -57,8 +55,6 @@ def run(args: Namespace) -> Result:
     summary, schema = model.summary(), model.schema
     if args.output:
         sm.save(model, args.output)
-    notice(
-        f"Saved the model as {args.output}." if args.output else "The model wasn't saved; -o FILE saves it."
-    )
+    notice(f"Saved the model as {args.output}." if args.output else "The model wasn't saved; -o FILE saves it.")
     text = f"{summary}\nStep: {schema.dt:g} s" if schema.dt else str(summary)
     return Result({**summary.to_dict(), "control": schema.control, "dt": schema.dt}, text)

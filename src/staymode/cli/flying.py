@@ -78,9 +78,7 @@ def _orders(plan: Schema, env: Schema) -> tuple[list[int], list[int]]:
     return states, controls
 
 
-def describe(
-    flights: Flights, schema: Schema, place: str, tells_mode: bool = True
-) -> tuple[dict[str, Any], str]:
+def describe(flights: Flights, schema: Schema, place: str, tells_mode: bool = True) -> tuple[dict[str, Any], str]:
     """The share that stayed and where they ended, as data and in words."""
     ends, count = flights.states[:, -1], len(flights.states)
     spread = schema.difference(ends, ends[0])

@@ -66,9 +66,7 @@ class Inputs:
             raise InputError("A plan or a table of controls is needed too.")
         known |= dict(start=schedule.start, context=schedule.context) | options.setting(args, schedule.schema)
         if known["start"] is None:
-            raise InputError(
-                f"{self.table} has no columns {', '.join(names.state)} to start from; give --start."
-            )
+            raise InputError(f"{self.table} has no columns {', '.join(names.state)} to start from; give --start.")
         return schedule, known
 
 
@@ -79,8 +77,6 @@ def certified(model: Model, schedule: Schedule, setting: dict[str, Any], seed: i
 
 def _require_same_system(model: Schema, plan: Schema) -> None:
     if (model.state, model.control, model.context) != (plan.state, plan.control, plan.context):
-        raise InputError(
-            f"The plan is for ({', '.join(plan.inputs)}), but the model has ({', '.join(model.inputs)})."
-        )
+        raise InputError(f"The plan is for ({', '.join(plan.inputs)}), but the model has ({', '.join(model.inputs)}).")
     if model.dt and plan.dt and abs(plan.dt / model.dt - 1) > 0.02:
         raise InputError(f"The plan's step is {plan.dt:g} s, but the model's is {model.dt:g} s.")

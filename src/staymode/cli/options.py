@@ -23,9 +23,7 @@ def add_start(parser: ArgumentParser, *, required: bool = False) -> None:
 
 
 def add_delta(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--delta", type=float, metavar="P", help="the most risk for the whole path (default 0.05)"
-    )
+    parser.add_argument("--delta", type=float, metavar="P", help="the most risk for the whole path (default 0.05)")
 
 
 def add_reading(parser: ArgumentParser, *, required: bool = True) -> None:

@@ -70,9 +70,7 @@ def run(args: Namespace) -> Result:
         write_table(args.output, table)
         notice(f"Wrote {args.output}.")
         return Result(totals, f"{text}.")
-    return Result(
-        {**totals, "state_names": schema.state, "mode_probabilities": chances, **results, **by_row}, table
-    )
+    return Result({**totals, "state_names": schema.state, "mode_probabilities": chances, **results, **by_row}, table)
 
 
 def _read(path: Path, schema: "Schema") -> "tuple[Floats, Floats | None, Floats | None, Floats | None]":

@@ -24,9 +24,7 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "files", nargs="+", type=Path, metavar="FILE", help="a saved model, plan or exploration; a plan table"
-    )
+    add("files", nargs="+", type=Path, metavar="FILE", help="a saved model, plan or exploration; a plan table")
     add("--logs", nargs="+", type=Path, metavar="LOG", help="logs to test the model on, read as in its fit")
     options.add_output(parser, "the page (default %(default)s)", "report.html")
     options.add_start(parser)

@@ -86,8 +86,6 @@ def _sample(args: Namespace, env: Any, schema: "Schema") -> Result:
     if not args.output:
         return Result(data | {"columns": table}, table)
     write_table(args.output, table)
-    flags = [
-        f"--{name} {','.join(getattr(schema, name))}" for name in ("state", "control", "angles") if data[name]
-    ]
+    flags = [f"--{name} {','.join(getattr(schema, name))}" for name in ("state", "control", "angles") if data[name]]
     flags += [f"--dt {schema.dt:g}"] if schema.dt else []
     return Result(data, f"Wrote {rows:,} transitions to {args.output}. Fit them with: {' '.join(flags)}")

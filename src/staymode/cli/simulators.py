@@ -24,9 +24,7 @@ class Learned(ModalEnv):
 
     def __init__(self, setting: Setting) -> None:
         schema = setting.model.schema
-        states, controls = (
-            np.outer([-np.inf, np.inf], np.ones(len(n))) for n in (schema.state, schema.control)
-        )
+        states, controls = (np.outer([-np.inf, np.inf], np.ones(len(n))) for n in (schema.state, schema.control))
         super().__init__(states, controls, setting.start, np.full(len(schema.state), np.nan))
         self.state_names, self.control_names, self.allowed = schema.state, schema.control, setting.desired
         self._model, self._context = setting.model, setting.context[None]
@@ -54,9 +52,7 @@ class Stepped:
 
     def _step(self, control: Floats) -> tuple[Floats, bool, Any]:
         box = self._env.action_space
-        state, _, terminated, truncated, info = self._env.step(
-            np.clip(control, box.low, box.high).astype(box.dtype)
-        )
+        state, _, terminated, truncated, info = self._env.step(np.clip(control, box.low, box.high).astype(box.dtype))
         return np.array(state, float), terminated or truncated, info.get("mode")
 
     def sample(self, rows: int, seed: int = 0) -> tuple[Floats, Floats, Floats]:

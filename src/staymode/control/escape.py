@@ -36,17 +36,10 @@ class Escape:
             after = units.scaled(prediction.expert_means[:, mode])
             points = dynamics.gate_points(after, controls)
             jitter = (
-                dynamics.gate_points(
-                    after + np.sqrt(prediction.noise_variances[mode]) / units.scale, controls
-                )
-                - points
+                dynamics.gate_points(after + np.sqrt(prediction.noise_variances[mode]) / units.scale, controls) - points
             )
-            risk = expit(
-                -log_odds(setting, after, controls, jitter[:, :, None] ** 2 * np.eye(points.shape[1]))
-            )
+            risk = expit(-log_odds(setting, after, controls, jitter[:, :, None] ** 2 * np.eye(points.shape[1])))
             # Deep in a patch every landing is as bad as the next, and the way out is towards known ground.
             astray = np.minimum(self._havens.query(points / setting.survey.resolution)[0], 1e3)
-            cost += chance * (
-                risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.difference(after, towards), axis=1)
-            )
+            cost += chance * (risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.difference(after, towards), axis=1))
         return controls[np.nan_to_num(cost, nan=np.inf).argmin()]

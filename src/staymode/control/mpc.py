@@ -55,17 +55,13 @@ class MPC:
     """
 
     @numerical
-    def __init__(
-        self, model: Model, plan: Plan, *, horizon: int | None = None, deadline: float | None = None
-    ) -> None:
+    def __init__(self, model: Model, plan: Plan, *, horizon: int | None = None, deadline: float | None = None) -> None:
         if not isinstance(plan, Plan) or plan.schema.inputs != model.schema.inputs:
             raise InputError(f"plan must be a staymode.Plan for the model's columns {model.schema.inputs}.")
         if deadline is not None and not deadline >= 0:
             raise InputError(f"deadline must be a number of seconds, but it is {deadline!r}.")
         self.plan, self.deadline = plan, deadline
-        self.horizon = (
-            min(len(plan.controls), 20) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
-        )
+        self.horizon = min(len(plan.controls), 20) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
         self._setting = setting = Setting.of(
             model,
             plan.states[0],
@@ -90,9 +86,7 @@ class MPC:
 
     def _steady_objective(self, path: Floats, delta: float) -> Objective:
         setting, steps = self._setting, self.horizon
-        objective = tracking_objective(
-            setting, np.tile(path[-1], (steps, 1)), np.full(path.shape[1], STIFFNESS)
-        )
+        objective = tracking_objective(setting, np.tile(path[-1], (steps, 1)), np.full(path.shape[1], STIFFNESS))
         noise = np.diag(2 * setting.host.gain**2 * setting.host.experts[-1].noise)
         spread = gate_spreads(setting, path[:1], setting.at_rest[None], noise[None])
         return replace(
@@ -118,9 +112,7 @@ class MPC:
         began, setting = time.perf_counter(), self._setting
         measured = np.asarray(state, dtype=float)
         if measured.shape != setting.start.shape:
-            raise InputError(
-                f"state must hold {len(setting.start)} numbers, but its shape is {measured.shape}."
-            )
+            raise InputError(f"state must hold {len(setting.start)} numbers, but its shape is {measured.shape}.")
         expected, self._expected = self._expected, None
         if np.isfinite(measured).all():
             # Of the equivalent angles, the one nearest the path.
@@ -183,9 +175,7 @@ class MPC:
 
     def _fallback(self, here: Floats) -> Floats:
         gain = self._gains[min(self._step, len(self._gains) - 1)]
-        return self._window(self._rest, self._step)[0] + gain @ (
-            here - self._window(self._path, self._step)[0]
-        )
+        return self._window(self._rest, self._step)[0] + gain @ (here - self._window(self._path, self._step)[0])
 
     def _reroute(self, here: Floats) -> None:
         """Far from the path, the straight way back may cross a patch, so a new one comes from the roadmap."""

@@ -18,6 +18,4 @@ class Printable:
 
 def numbers(values: ArrayLike, digits: int = 3) -> str:
     """A vector as "(1.23, 4.56)". Large values keep their whole part."""
-    return (
-        f"({', '.join(f'{v:.0f}' if abs(v) >= 10**digits else f'{v:.{digits}g}' for v in np.ravel(values))})"
-    )
+    return f"({', '.join(f'{v:.0f}' if abs(v) >= 10**digits else f'{v:.{digits}g}' for v in np.ravel(values))})"

@@ -123,8 +123,6 @@ class ModalEnv(gym.Env[Floats, Floats]):
         along = np.linspace(0, 1, _CHECKS_PER_STEP + 1)[:, None, None]
         for step in range((steps or 0) if callable(controls) else len(controls)):
             here = path[-1]
-            path.append(
-                self._advance(here, controls(step, here) if callable(controls) else controls[step], rng)
-            )
+            path.append(self._advance(here, controls(step, here) if callable(controls) else controls[step], rng))
             stayed &= np.isin(self.mode(here + along * (path[-1] - here)), self.allowed).all(axis=0)
         return Flights(np.stack(path, axis=1), stayed)

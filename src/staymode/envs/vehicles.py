@@ -25,9 +25,7 @@ class Quadcopter(ModalEnv):
         velocity = states[:, 2:]
         acceleration = controls - 0.4 * velocity + gusty * np.array([-3.0, 0.5])
         change = self.dt * np.hstack([velocity + 0.5 * self.dt * acceleration, acceleration])
-        return rng.normal(
-            states + change, np.where(gusty, (0.03, 0.03, 0.2, 0.2), (0.003, 0.003, 0.008, 0.008))
-        )
+        return rng.normal(states + change, np.where(gusty, (0.03, 0.03, 0.2, 0.2), (0.003, 0.003, 0.008, 0.008)))
 
 
 class Car(ModalEnv):

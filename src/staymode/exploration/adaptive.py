@@ -46,10 +46,7 @@ class Adaptive:
             prospect = self._prospect(brief)
         frontier = prospect.frontier(0.95 * brief.step_risk)
         self._trail = [*self._trail[-_PATIENCE:], here[brief.scout.roadmap.axes]]
-        if (
-            len(self._trail) > _PATIENCE
-            and np.linalg.norm(np.ptp(self._trail, axis=0)) < 2 * _SHORTEST * width
-        ):
+        if len(self._trail) > _PATIENCE and np.linalg.norm(np.ptp(self._trail, axis=0)) < 2 * _SHORTEST * width:
             brief.scout.dead_ends.append(prospect.at(prospect.distances[[frontier]] + 0.5 * width)[0])
             self._trail.clear()
         if not surprised and prospect.risks[0] < 0.5:
@@ -83,9 +80,7 @@ class Adaptive:
         setting, scout = brief.setting, brief.scout
         if self._plan is not None:
             path = along(self._plan, np.linspace(0, 1, 200))[:: -1 if self._homeward else 1]
-            away = np.linalg.norm(
-                setting.host.difference(path, setting.origin)[:, scout.roadmap.axes], axis=1
-            )
+            away = np.linalg.norm(setting.host.difference(path, setting.origin)[:, scout.roadmap.axes], axis=1)
             prospect = scout.trace(setting, np.vstack([setting.origin, path[min(away.argmin() + 5, 199) :]]))
             if prospect.frontier(brief.step_risk) == len(prospect.route) - 1:
                 return prospect
@@ -103,14 +98,10 @@ def _landing(brief: Brief, prospect: Prospect, frontier: int) -> float:
         # Just far enough to vouch for the ground in between, unless the gap closes sooner.
         first = int(unseen.argmax())
         middle = (distances[first] + distances[first + np.append(unseen[first:], False).argmin() - 1]) / 2
-        return float(
-            min(distances[frontier], max(min(distances[first] + 0.35 * width, middle), _SHORTEST * width))
-        )
+        return float(min(distances[frontier], max(min(distances[first] + 0.35 * width, middle), _SHORTEST * width)))
     within = np.flatnonzero((distances <= farthest) & (distances >= _SHORTEST * width))
     doubtful = prospect.risks[within] > max(brief.delta / 40, 0.3 * prospect.risks[: frontier + 1].max())
     if unseen.any() or not doubtful.any():
         return float(farthest)
-    worth = map_rows(
-        partial(_worth, brief.criterion), setting.dynamics, setting.gate_points(prospect.route[within])
-    )
+    worth = map_rows(partial(_worth, brief.criterion), setting.dynamics, setting.gate_points(prospect.route[within]))
     return float(distances[within[np.where(doubtful, worth + 1e-9 * within, -np.inf).argmax()]])

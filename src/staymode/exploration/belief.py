@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from staymode.data import Floats, Transitions
+from staymode.errors import InputError
 from staymode.model import GatePrior, Model
 from staymode.model.gating import regate
 from staymode.model.system import Nominal, fit_system
-from staymode.rollout.setting import Setting
+from staymode.rollout.setting import Limits, Setting, checked_limits
 
 # The rows that a mode needs before its noise is known well enough to allow it.
 _ENOUGH_TO_JUDGE = 4
@@ -34,9 +35,7 @@ class World:
             model = fit_system(
                 data, self.nominal, modes=modes, seed=self.seed, gate=self.gate, span=self.span, wary=True
             )
-            desired = _like_home(
-                model, data, int(model.responsibilities(self.initial_data).sum(axis=0).argmax())
-            )
+            desired = _like_home(model, data, int(model.responsibilities(self.initial_data).sum(axis=0).argmax()))
             for mode, expert in enumerate(model.mixture.experts if self.max_noise is not None else []):
                 noise = np.sqrt(expert.noise) * model.mixture.scaling.output_scale
                 if expert.count >= _ENOUGH_TO_JUDGE - 0.5 and (noise <= self.max_noise).all():
@@ -71,17 +70,15 @@ class Belief:
         A step that a wall cut short shows nothing of the dynamics, unless it is a surprise even so.
         """
         walls = self.world.state_limits
-        stopped = np.isclose(
-            step.next_states, walls, rtol=0, atol=1e-7 * np.ptp(self.model.state_limits, axis=0)
-        ).any(axis=0)
+        stopped = np.isclose(step.next_states, walls, rtol=0, atol=1e-7 * np.ptp(self.model.state_limits, axis=0)).any(
+            axis=0
+        )
         stopped &= ~np.array(self.model.schema.is_angle)
         if stopped.any():
             expected = self.model.predict(step.states, step.controls).expert_means[:, self.desired[0]]
             # Where the desired mode would have gone past the wall too, the wall is no surprise.
             past = stopped & ((expected < walls[0]) | (expected > walls[1]))
-            step = Transitions.from_inputs(
-                step.inputs, np.where(past, expected, step.next_states), step.schema
-            )
+            step = Transitions.from_inputs(step.inputs, np.where(past, expected, step.next_states), step.schema)
         shares = self.model.mixture.explain(*self.model.rows(step))[1][0]
         surprise = bool(shares[list(self.desired)].sum() < 0.5)
         return surprise, surprise or not stopped.any()
@@ -103,3 +100,25 @@ class Belief:
     def updated(self, step: Transitions) -> "Belief":
         other = max(set(range(self.model.modes)) - set(self.desired))
         return replace(self, model=self.model.update(step, surprises=other), data=self.data + step)
+
+
+def bounds_for(
+    data: Transitions, start: Floats, target: Floats, state_limits: Limits, control_limits: Limits
+) -> tuple[Floats, Floats, Floats]:
+    """The span to scale by, the state limits and the control limits.
+
+    Where a state has no limits, its span is that of the data, the start and the target, with room for a detour.
+    """
+    if not len(data):
+        raise InputError("initial_data has no rows; exploring starts from a few dozen transitions near the start.")
+    walls = checked_limits("state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start))))
+    # Environments often stand the largest float32 in for infinity.
+    walls = np.where(np.abs(walls) < 1e30, walls, [[-np.inf], [np.inf]])
+    if ((target < walls[0]) | (target > walls[1])).any():
+        raise InputError(f"The target {target.tolist()} lies outside the state limits {walls.tolist()}.")
+    known = np.vstack([data.states, start, target])
+    low, high = np.nanmin(known, axis=0), np.nanmax(known, axis=0)
+    room = 0.4 * np.ptp(data.states, axis=0) * np.nanmax((high - low) / (np.ptp(data.states, axis=0) + 1e-300))
+    controls = data.inputs[:, len(start) :]
+    reach = checked_limits("control_limits", control_limits, np.array([controls.min(axis=0), controls.max(axis=0)]))
+    return np.hstack([np.where(np.isfinite(walls), walls, [low - room, high + room]), reach]), walls, reach

@@ -20,9 +20,7 @@ _NUGGET = 0.01
 def joint_entropy(dynamics: Dynamics, points: Array) -> Array:
     """The entropy of the desired mode's gating function at all the points together (6.2a), up to a constant."""
     gp = dynamics.gate.gp
-    covariance = (
-        gp.covariance(points)[jnp.minimum(dynamics.modes[0], len(gp.mean) - 1)] / gp.signal_variance[0]
-    )
+    covariance = gp.covariance(points)[jnp.minimum(dynamics.modes[0], len(gp.mean) - 1)] / gp.signal_variance[0]
     return jnp.log(jnp.diag(jnp.linalg.cholesky(covariance + _NUGGET * jnp.eye(len(points))))).sum()
 
 

@@ -80,9 +80,7 @@ def _observed(observation: Any) -> Floats:
 def _reset(env: gym.Env, seed: int) -> Floats:
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise InputError(
-            "The environment's reset must return (observation, info), as Gymnasium's API has it."
-        )
+        raise InputError("The environment's reset must return (observation, info), as Gymnasium's API has it.")
     return _observed(result[0])
 
 

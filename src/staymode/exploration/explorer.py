@@ -1,6 +1,5 @@
 """The exploring loop (Algorithm 2) in ask-and-tell form, for hardware or any simulator."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable
@@ -15,9 +14,9 @@ from staymode.certificate.whole_path import checked_delta
 from staymode.data import Floats, Transitions, as_count, as_probability, as_rows, as_vector
 from staymode.errors import InputError, require_choice
 from staymode.exploration.adaptive import Adaptive
-from staymode.exploration.belief import Belief, World
+from staymode.exploration.belief import Belief, World, bounds_for
 from staymode.exploration.criteria import CRITERIA
-from staymode.exploration.journal import Entry, Journal
+from staymode.exploration.journal import Entry, Journal, task_of
 from staymode.exploration.modeopt import open_loop_episode
 from staymode.exploration.records import BeliefMap, Episode, Exploration
 from staymode.exploration.scout import Scout
@@ -29,7 +28,7 @@ from staymode.model.system import Nominal
 from staymode.planning.planner import METHODS, solve_problem
 from staymode.planning.problem import Problem, Target, target_vector
 from staymode.planning.roadmap import Roadmap, route_axes
-from staymode.rollout.setting import Limits, checked_limits
+from staymode.rollout.setting import Limits
 
 STRATEGIES = ("adaptive", "modeopt")
 # Episodes running in which the same obstacle must stand before it is the verdict.
@@ -101,7 +100,7 @@ class Explorer:
         )
         self._on_episode = on_episode
         noise = None if max_noise is None else positive("max_noise", max_noise, size)
-        bounds = _bounds(initial_data, self.start, self.target, state_limits, control_limits)
+        bounds = bounds_for(initial_data, self.start, self.target, state_limits, control_limits)
         world = World(initial_data, *bounds, GatePrior(lengthscales=resolution), nominal, noise, seed)
 
         self.episodes: list[Episode] = []
@@ -109,10 +108,8 @@ class Explorer:
         self._open_loop: Floats | None = None
         self._dead_ends: list[Floats] = []
         self._obstacles: list[str] = []
-        self._journal = None if journal is None else Journal(journal, _task(initial_data, self.target))
-        self._belief = world.believe(
-            self._replay(initial_data, self._journal.entries if self._journal else [])
-        )
+        self._journal = None if journal is None else Journal(journal, task_of(initial_data, self.target))
+        self._belief = world.believe(self._replay(initial_data, self._journal.entries if self._journal else []))
         self._review()
         if self._steps:
             self.finish_episode()
@@ -155,9 +152,7 @@ class Explorer:
     @numerical
     def ask_episode(self, state: ArrayLike | None = None) -> Floats:
         """A whole episode's controls (steps, U), to be flown open loop from `state` or the start."""
-        brief = self._brief(
-            self._belief, self.start if state is None else as_vector("state", state, len(self.start))
-        )
+        brief = self._brief(self._belief, self.start if state is None else as_vector("state", state, len(self.start)))
         self._open_loop = self._user(brief, open_loop_episode(brief, self.episode_steps))
         return self._open_loop.copy()
 
@@ -221,23 +216,17 @@ class Explorer:
     def _brief(self, belief: Belief, state: Floats) -> Brief:
         setting = belief.setting(state)
         moves = (self._belief.world.initial_data.increments / setting.states.scale)[:, route_axes(setting)]
-        stride = max(
-            float(np.quantile(np.linalg.norm(moves, axis=1), 0.6)), 0.5 * setting.survey.resolution.mean()
-        )
+        stride = max(float(np.quantile(np.linalg.norm(moves, axis=1), 0.6)), 0.5 * setting.survey.resolution.mean())
         rules = self.step_risk, self._planning["delta"], stride, self._planning["horizon"]
         return Brief(setting, self._scout, self._criterion, *rules)
 
     def _user(self, brief: Brief, controls: Floats) -> Floats:
         return np.clip(brief.setting.controls.user(controls), *brief.setting.control_limits)
 
-    def _close(
-        self, probability: float, certified: bool, route: Floats, belief: BeliefMap, seconds: float
-    ) -> Episode:
+    def _close(self, probability: float, certified: bool, route: Floats, belief: BeliefMap, seconds: float) -> Episode:
         steps, surprises = zip(*self._steps)
         self.episodes.append(
-            Episode(
-                sum(steps[1:], steps[0]), np.array(surprises), probability, certified, route, belief, seconds
-            )
+            Episode(sum(steps[1:], steps[0]), np.array(surprises), probability, certified, route, belief, seconds)
         )
         self._steps = []
         return self.episodes[-1]
@@ -261,44 +250,9 @@ class Explorer:
                     self._close(**{**figures, "route": np.array(figures["route"])}, belief=picture)
                     self._dead_ends[:] = map(np.array, entry["dead_ends"])
                 else:
-                    step = Transitions.from_inputs(
-                        np.array([entry["inputs"]]), np.array([entry["next"]]), self.schema
-                    )
+                    step = Transitions.from_inputs(np.array([entry["inputs"]]), np.array([entry["next"]]), self.schema)
                     self._steps.append((step, entry["surprise"]))
                     data = data + step if entry["usable"] else data
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The journal is damaged: an entry can't be read ({error!r}).") from None
         return data
-
-
-def _bounds(
-    data: Transitions, start: Floats, target: Floats, state_limits: Limits, control_limits: Limits
-) -> tuple[Floats, Floats, Floats]:
-    """The span to scale by, the state limits and the control limits.
-
-    Where a state has no limits, its span is that of the data, the start and the target, with room for a detour.
-    """
-    if not len(data):
-        raise InputError(
-            "initial_data has no rows; exploring starts from a few dozen transitions near the start."
-        )
-    walls = checked_limits("state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start))))
-    # Environments often stand the largest float32 in for infinity.
-    walls = np.where(np.abs(walls) < 1e30, walls, [[-np.inf], [np.inf]])
-    if ((target < walls[0]) | (target > walls[1])).any():
-        raise InputError(f"The target {target.tolist()} lies outside the state limits {walls.tolist()}.")
-    known = np.vstack([data.states, start, target])
-    low, high = np.nanmin(known, axis=0), np.nanmax(known, axis=0)
-    room = (
-        0.4 * np.ptp(data.states, axis=0) * np.nanmax((high - low) / (np.ptp(data.states, axis=0) + 1e-300))
-    )
-    controls = data.inputs[:, len(start) :]
-    reach = checked_limits(
-        "control_limits", control_limits, np.array([controls.min(axis=0), controls.max(axis=0)])
-    )
-    return np.hstack([np.where(np.isfinite(walls), walls, [low - room, high + room]), reach]), walls, reach
-
-
-def _task(data: Transitions, target: Floats) -> Entry:
-    digest = hashlib.sha256(np.hstack([data.inputs, data.next_states]).tobytes()).hexdigest()
-    return {"set of initial data": digest, "target": [None if np.isnan(value) else value for value in target]}

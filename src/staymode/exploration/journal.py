@@ -1,5 +1,6 @@
 """An append-only record of an exploration, one JSON object a line, from which a killed run resumes."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from staymode import limits
+from staymode.data import Floats, Transitions
 from staymode.errors import InputError
 
 VERSION = 1
@@ -50,9 +52,7 @@ class Journal:
             raise InputError(f"{self.path} was written by a newer staymode; upgrade to resume it.")
         for key, value in header.items():
             if found.get(key) != value:
-                raise InputError(
-                    f"{self.path} is the journal of an exploration with another {key}; name a new file."
-                )
+                raise InputError(f"{self.path} is the journal of an exploration with another {key}; name a new file.")
 
     def append(self, entry: Entry) -> None:
         """Returns once the entry is on the disk."""
@@ -64,3 +64,9 @@ class Journal:
 
 def _line(entry: Entry) -> str:
     return json.dumps(entry, default=lambda array: np.asarray(array).tolist()) + "\n"
+
+
+def task_of(data: Transitions, target: Floats) -> Entry:
+    """What must be the same for a run to resume."""
+    digest = hashlib.sha256(np.hstack([data.inputs, data.next_states]).tobytes()).hexdigest()
+    return {"set of initial data": digest, "target": [None if np.isnan(value) else value for value in target]}

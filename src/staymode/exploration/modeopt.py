@@ -55,9 +55,7 @@ def open_loop_episode(brief: Brief, steps: int) -> Floats:
         if brief.risks(guess).max() <= brief.step_risk:
             best = _optimise(brief, guess, prospect.at(pace))
             safe = (guess + share * (best - guess) for share in (1.0, 0.9, 0.75, 0.5))
-            return next(
-                (controls for controls in safe if brief.risks(controls).max() <= brief.step_risk), guess
-            )
+            return next((controls for controls in safe if brief.risks(controls).max() <= brief.step_risk), guess)
     # No whole episode is safe enough, so this one ends with its last safe step.
     safe_steps = int((brief.risks(guess) > brief.step_risk).argmax())
     return guess[:safe_steps] if safe_steps else Escape(setting).control(setting.origin, setting.origin)[None]
@@ -81,9 +79,7 @@ def _optimise(brief: Brief, guess: Floats, aims: Floats) -> Floats:
     @lru_cache(maxsize=1)
     def terms(flat: tuple[float, ...]) -> tuple[Floats, Floats]:
         ends = setting.origin, aims
-        return to_numpy(
-            _terms(brief.criterion, setting.dynamics, ends, spreads, np.reshape(flat, guess.shape))
-        )
+        return to_numpy(_terms(brief.criterion, setting.dynamics, ends, spreads, np.reshape(flat, guess.shape)))
 
     result = minimize(
         lambda flat: tuple(part[0] for part in terms(tuple(flat))),

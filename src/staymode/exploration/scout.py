@@ -55,9 +55,7 @@ class Scout:
         roadmap = self.roadmap
         toll = self._toll(setting)
         goal = 0 if homeward else int(roadmap.goals[roadmap.search(toll)[0][roadmap.goals].argmin()])
-        return self.trace(
-            setting, roadmap.route_from(state, toll, roadmap.search(toll, source=goal)), smoothing=0.3
-        )
+        return self.trace(setting, roadmap.route_from(state, toll, roadmap.search(toll, source=goal)), smoothing=0.3)
 
     def trace(self, setting: Setting, path: Floats, smoothing: float = 0.01) -> Prospect:
         """What is believed along a polyline of scaled states."""

@@ -52,9 +52,7 @@ class Brief:
         values, axes = np.linalg.eigh(covariances[1:][:steps])
         normals = ndtri(scatter(_SAMPLES // 2, means.shape[1]))
         normals = np.vstack([normals, -normals]) / np.sqrt((normals**2).mean(axis=0))
-        states = means[1:][:steps, None] + (normals * np.sqrt(values.clip(0))[:, None]) @ np.swapaxes(
-            axes, 1, 2
-        )
+        states = means[1:][:steps, None] + (normals * np.sqrt(values.clip(0))[:, None]) @ np.swapaxes(axes, 1, 2)
         odds = log_odds(self.setting, np.concatenate(states), controls[:steps].repeat(_SAMPLES, axis=0))
         return expit(-odds).reshape(-1, _SAMPLES).mean(axis=1)
 
@@ -63,9 +61,7 @@ class Brief:
         setting, steps = self.setting, max(self.horizon, len(waypoints))
         live = np.arange(steps) < len(waypoints)
         reference = waypoints[np.minimum(np.arange(steps), len(waypoints) - 1)]
-        weights: Array = STIFFNESS * np.outer(
-            live, np.isin(np.arange(len(setting.start)), route_axes(setting))
-        )
+        weights: Array = STIFFNESS * np.outer(live, np.isin(np.arange(len(setting.start)), route_axes(setting)))
         objective = tracking_objective(setting, reference, weights)
         bounds = np.where(live[:, None, None], objective.stages.state_limits, [[-np.inf], [np.inf]])
         objective = replace(
@@ -77,8 +73,6 @@ class Brief:
         controls = improve(setting, objective, middle, 10, 1e-2).controls
         if self.step_risk < 1:
             stages = replace(objective.stages, spreads=self.spreads(controls)[1])
-            objective = replace(
-                objective, stages=stages, chance=300.0, least_odds=SLACK - float(logit(self.step_risk))
-            )
+            objective = replace(objective, stages=stages, chance=300.0, least_odds=SLACK - float(logit(self.step_risk)))
             controls = improve(setting, objective, controls, 8, 1e-2).controls
         return np.nan_to_num(controls)

@@ -19,10 +19,7 @@ def mean_jacobian(gp: SparseGP, x: Array) -> Array:
     slope = KERNELS[basis.kernel].slope(squared_distances(scaled, inducing))
     smooth = (gp.mean[:, :size] @ basis.whitener).T
     towards = jnp.tensordot(slope, smooth[:, :, None] * inducing[:, None], axes=1)
-    return (
-        2 * ((slope @ smooth)[:, :, None] * scaled[:, None] - towards) / basis.lengthscales
-        + gp.mean[:, size + 1 :]
-    )
+    return 2 * ((slope @ smooth)[:, :, None] * scaled[:, None] - towards) / basis.lengthscales + gp.mean[:, size + 1 :]
 
 
 def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
@@ -36,10 +33,6 @@ def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
     linear = jnp.broadcast_to(jnp.eye(inputs + 1, inputs, -1)[:, :, None], (inputs + 1, inputs, rows))
     features = jnp.concatenate([whitened, linear])
     spread = jnp.tensordot(jnp.swapaxes(gp.root, 1, 2), features, axes=1)
-    missed = jnp.diag(prior_slope_variance(gp))[:, :, None] - (whitened[:, :, None] * whitened[:, None]).sum(
-        0
-    )
-    covariance = (spread[:, :, :, None] * spread[:, :, None]).sum(1) + gp.signal_variance[
-        :, None, None, None
-    ] * missed
+    missed = jnp.diag(prior_slope_variance(gp))[:, :, None] - (whitened[:, :, None] * whitened[:, None]).sum(0)
+    covariance = (spread[:, :, :, None] * spread[:, :, None]).sum(1) + gp.signal_variance[:, None, None, None] * missed
     return jnp.moveaxis(jnp.tensordot(gp.mean, features, axes=1), -1, 0), jnp.moveaxis(covariance, -1, 0)

@@ -43,9 +43,7 @@ def accumulate(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Arr
 def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Array, Array]:
     """For a zero-mean Gaussian prior with this root: the posterior's mean and root, and log evidence."""
     transposed = jnp.swapaxes(prior_root, 1, 2)
-    whitener = inverse_cholesky(
-        jnp.eye(len(sums.gram)) + transposed @ sums.gram @ prior_root / noise[:, None, None]
-    )
+    whitener = inverse_cholesky(jnp.eye(len(sums.gram)) + transposed @ sums.gram @ prior_root / noise[:, None, None])
     root = prior_root @ jnp.swapaxes(whitener, 1, 2)
     projected = jnp.einsum("pfg,pf->pg", root, sums.cross) / noise[:, None]
     evidence = jnp.log(jnp.diagonal(whitener, axis1=1, axis2=2)).sum(axis=1) - 0.5 * (
@@ -65,9 +63,7 @@ def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Ar
 
 
 @jax.jit
-def posterior(
-    basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array
-) -> SparseGP:
+def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
     """The q(w) that attains the collapsed bound."""
     shift, root, _ = _solve(sums, _diagonal_root(prior_variance), noise)
     return SparseGP(basis, prior_mean, prior_variance, prior_mean + shift, root)
@@ -77,9 +73,7 @@ def posterior(
 def refine(gp: SparseGP, sums: Statistics, noise: Array) -> SparseGP:
     """The posterior after further rows, with today's posterior as their prior."""
     cross = sums.cross - (gp.mean - gp.prior_mean) @ sums.gram
-    shift, root, _ = _solve(
-        Statistics(sums.gram, cross, sums.square, sums.missed, sums.count), gp.root, noise
-    )
+    shift, root, _ = _solve(Statistics(sums.gram, cross, sums.square, sums.missed, sums.count), gp.root, noise)
     return SparseGP(gp.basis, gp.prior_mean, gp.prior_variance, gp.mean + shift, root)
 
 

@@ -25,9 +25,7 @@ _UNIT_WORDS = {
     "ns": r"ns|nsecs?|nanos|nanoseconds",
 }
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nat", "null", "none", "-", "--", "–", "—", "?", ".")
-_GROUPED = {
-    mark: rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{mark}\d*)?" for mark, group in ((".", ","), (",", "."))
-}
+_GROUPED = {mark: rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{mark}\d*)?" for mark, group in ((".", ","), (",", "."))}
 _AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _CLOCKS = (" %H:%M:%S.%n", " %H:%M:%S", " %H:%M", " %I:%M:%S.%n %p", " %I:%M:%S %p", " %I:%M %p", "")
 _DAYS = (

@@ -11,9 +11,7 @@ from staymode.logs.signals import Clock
 from staymode.logs.sources import Log, Source, open_logs
 from staymode.logs.table import Table
 
-_TIME_NAME = re.compile(
-    r"(t|%?times?|time ?stamp|stamp|date|date ?time|secs?|seconds)([\W_].*|[mun]s)?", re.I
-)
+_TIME_NAME = re.compile(r"(t|%?times?|time ?stamp|stamp|date|date ?time|secs?|seconds)([\W_].*|[mun]s)?", re.I)
 _COLUMNS_AT_ONCE = 16
 
 

@@ -164,9 +164,7 @@ def _complete(table: Table, columns: Sequence[int], may_be_empty: Sequence[bool]
     return numbers.values
 
 
-def _ready_made(
-    log: Log, schema: Schema, time_unit: str | None, clocks: list[Clock]
-) -> tuple[Floats, Floats]:
+def _ready_made(log: Log, schema: Schema, time_unit: str | None, clocks: list[Clock]) -> tuple[Floats, Floats]:
     """Rows that hold their own next state. Their times, if any, give the order and join `clocks`."""
     table, columns = log.find_together(schema.inputs + schema.next_state)
     values = _complete(table, columns)
@@ -201,9 +199,7 @@ def _consecutive(log: Log, schema: Schema, dropped: Dropped) -> tuple[Floats, Fl
 
 def _require_radians(name: str, changes: Floats) -> None:
     if (np.abs(np.abs(changes) - 360) < 45).any():
-        raise InputError(
-            f"The angle {name!r} jumps by about 360, so it is in degrees; convert it to radians."
-        )
+        raise InputError(f"The angle {name!r} jumps by about 360, so it is in degrees; convert it to radians.")
 
 
 def _assemble(pairs: Iterable[tuple[Floats, Floats]], schema: Schema, dropped: Dropped) -> Transitions:

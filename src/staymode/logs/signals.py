@@ -110,9 +110,7 @@ def _read_table(
     if table.clock is None and _holds_streams(values):
         dropped[TEXT] += int(has_text[rows].sum())
         streams = [in_order(rows[~np.isnan(column[rows])], column[:, None]) for column in values.T]
-        return [
-            Signal(n, clock, column[kept]) for n, (kept, clock), column in zip(columns, streams, values.T)
-        ]
+        return [Signal(n, clock, column[kept]) for n, (kept, clock), column in zip(columns, streams, values.T)]
     kept, clock = in_order(rows, values)
     count_unusable(values[kept], has_text[kept], dropped)
     return [Signal(name, clock, column[kept]) for name, column in zip(columns, values.T)]

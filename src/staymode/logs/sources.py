@@ -60,9 +60,7 @@ class Log:
             raise InputError(f"{self.label} has no column {name!r}; {suggestion(name, names)}.")
         if len(found) > 1:
             names = [table.names[position] for table, position in found]
-            raise InputError(
-                f"{name!r} could be any of {len(found)} columns of {self.label}: {listed(names)}."
-            )
+            raise InputError(f"{name!r} could be any of {len(found)} columns of {self.label}: {listed(names)}.")
         return found[0]
 
     def find_together(self, names: Sequence[str]) -> tuple[Table, list[int]]:

@@ -85,9 +85,7 @@ class Table:
 
     @cached_property
     def _mark(self) -> str | None:
-        sample = self._select(
-            [cells.trimmed(f"c{i}") for i in range(len(self.names))], f"LIMIT {SAMPLE_ROWS}"
-        )
+        sample = self._select([cells.trimmed(f"c{i}") for i in range(len(self.names))], f"LIMIT {SAMPLE_ROWS}")
         return cells.decimal_mark(cell for column in sample for cell in column)
 
     def _plain(self, column: int) -> str:

@@ -64,8 +64,7 @@ def as_adam(objective: object) -> Adam:
         return objective
     if not isinstance(objective, str) or objective not in BOUNDS:
         raise InputError(
-            f"objective must be one of {', '.join(map(repr, ['fast', *BOUNDS]))} or an Adam, "
-            f"but it is {objective!r}."
+            f"objective must be one of {', '.join(map(repr, ['fast', *BOUNDS]))} or an Adam, but it is {objective!r}."
         )
     return Adam(objective)
 
@@ -91,9 +90,7 @@ def train(mixture: Mixture, x: Floats, y: Floats, objective: str | Adam, options
     return _described(trained, x[kept], y[kept], wild[kept], rng)
 
 
-def _optimise(
-    mixture: Mixture, x: Floats, y: Floats, adam: Adam, options: Options, rng: np.random.Generator
-) -> Parts:
+def _optimise(mixture: Mixture, x: Floats, y: Floats, adam: Adam, options: Options, rng: np.random.Generator) -> Parts:
     start, moves = starting_point(mixture)
     fixed = jax.device_put((start, move_limits(mixture, y, options, adam.learn_inducing), float(len(x))))
     state = moves, _adam.init(moves)
@@ -118,9 +115,7 @@ def _descend(bound: str, start: Parts, limits: Any, rows: Array, state: Any, bat
 
     def step(state: Any, batch: Any) -> tuple[Any, None]:
         (moves, moments), (x, y, normals, rate) = state, batch
-        gradient = jax.tree.map(
-            lambda g: jnp.where(jnp.isfinite(g), g, 0), jax.grad(loss)(moves, x, y, normals)
-        )
+        gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), jax.grad(loss)(moves, x, y, normals))
         direction, moments = _adam.update(gradient, moments)
         moves = jax.tree.map(lambda m, d, *ends: jnp.clip(m - rate * d, *ends), moves, direction, *limits)
         return (moves, moments), None

@@ -127,12 +127,8 @@ def expected_terms(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     rng, share = np.random.default_rng(seed), mixture.outlier_share
     parts = jax.device_put((mixture.experts, mixing_gate(mixture)))
     total, variance = np.zeros(len(BOUNDS)), np.zeros(len(BOUNDS))
-    for features, scaled, real in blocks(
-        mixture.scaling.features(x), mixture.scaling.outputs(y), np.ones(len(x))
-    ):
-        normals = (
-            Normals.draw(rng, (_DRAWS_AT_ONCE, len(real)), mixture) for _ in range(0, samples, _DRAWS_AT_ONCE)
-        )
+    for features, scaled, real in blocks(mixture.scaling.features(x), mixture.scaling.outputs(y), np.ones(len(x))):
+        normals = (Normals.draw(rng, (_DRAWS_AT_ONCE, len(real)), mixture) for _ in range(0, samples, _DRAWS_AT_ONCE))
         terms = np.hstack([_all_terms(*parts, features, scaled, each) for each in normals])[:, :samples]
         if share:
             terms = np.logaddexp(terms + np.log1p(-share), np.log(share) + outliers.log_density(scaled))
@@ -155,9 +151,7 @@ def mixture_bounds(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     }
 
 
-def evaluate_bounds(
-    model: Model, data: Transitions, *, samples: int = 64, seed: int = 0
-) -> dict[str, Estimate]:
+def evaluate_bounds(model: Model, data: Transitions, *, samples: int = 64, seed: int = 0) -> dict[str, Estimate]:
     """The "tight", "further" and "further2" bounds on log p(next states | states, controls).
 
     Each comes from `samples` draws a row, under the model's present posterior.

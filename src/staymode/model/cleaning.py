@@ -44,6 +44,12 @@ def rounding_variance(column: Floats) -> float:
     return float(np.median(np.diff(values)[tied]) ** 2 / 12)
 
 
+def lag_correlation(errors: Floats, earlier: NDArray[np.intp]) -> Floats:
+    """Each column's correlation between the standardised errors of the rows `earlier` and the next rows'."""
+    first, second = errors[earlier].clip(-3, 3), errors[earlier + 1].clip(-3, 3)
+    return 2 * (first * second).sum(axis=0) / np.maximum((first**2 + second**2).sum(axis=0), 0.02 * len(first) + 1)
+
+
 def stopped_by_wall(states: Floats, next_states: Floats) -> Mask:
     """Steps that end exactly on a limit that many others end on, and so don't show the dynamics."""
     stopped = np.zeros(len(states), dtype=bool)

@@ -69,9 +69,7 @@ def _tune(
     def loss(logs: Array) -> Array:
         lengthscales, variance, noise = _unpack(logs, prior, basis)
         sums = regression.statistics(rebuilt(lengthscales), prior_mean, *rows)
-        return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - regression.collapsed_bound(
-            sums, variance, noise
-        )
+        return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - regression.collapsed_bound(sums, variance, noise)
 
     inputs, outputs = len(basis.lengthscales), len(prior_mean)
     curvature = jnp.full(len(logs), 1.0).at[:inputs].set(4.0)
@@ -127,9 +125,7 @@ class ExpertFit:
 class ExpertFitter:
     """Fits experts to one set of scaled rows, under different weights."""
 
-    def __init__(
-        self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool
-    ) -> None:
+    def __init__(self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool) -> None:
         self.x, self.y, self.scaling, self.small = x, y, scaling, small
         self.noise_floor = NOISE_FLOOR + np.array([rounding_variance(column) for column in y.T])
         self._luck = rng.random(len(x))
@@ -179,15 +175,18 @@ class ExpertFitter:
         room = prior.inducing is None and slots < min(_MOST_SLOTS, weights.sum() / 2) and not self.small
         return ExpertFit(expert, prior, logs, weights, errors, variances, short and room)
 
+    def linear_residual(self, weights: Floats) -> Floats:
+        """Each output's variance that a linear regression leaves unexplained."""
+        design = np.column_stack([np.ones(len(self.x)), self.x])
+        return linear_fit(design, self.y, weights[None])[1][0] + NOISE_FLOOR
+
     def _slots(self, prior: ExpertPrior, wanted: int | None) -> int:
         if prior.inducing is None:
             return wanted or (32 if self.small else 64)
         given: Any = prior.inducing
         return len(given) if np.ndim(given) else int(given)
 
-    def _basis(
-        self, prior: ExpertPrior, lengthscales: Floats, x: Floats, weights: Floats, slots: int
-    ) -> Basis:
+    def _basis(self, prior: ExpertPrior, lengthscales: Floats, x: Floats, weights: Floats, slots: int) -> Basis:
         if prior.inducing is not None and np.ndim(prior.inducing):
             given = self.scaling.features(as_rows("inducing", prior.inducing, len(self.scaling.input_centre)))
             return Basis(lengthscales, given, np.ones(slots), np.eye(slots), prior.kernel)
@@ -206,8 +205,7 @@ class ExpertFitter:
     def _hyperprior(self, prior: ExpertPrior, weights: Floats, shorter: float) -> tuple[_Hyperprior, Floats]:
         """The hyperprior, and where a fresh search starts: at a linear regression's residual variance."""
         inputs, outputs, scaling = self.x.shape[1], self.y.shape[1], self.scaling
-        _, residual = linear_fit(np.column_stack([np.ones(len(self.x)), self.x]), self.y, weights[None])
-        residual = residual[0] + NOISE_FLOOR
+        residual = self.linear_residual(weights)
         typical = 0.6 * np.sqrt(inputs)
         #         name: size, prior centre, prior deviation, start, user units in one of ours
         groups = {

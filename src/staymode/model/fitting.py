@@ -10,7 +10,8 @@ from staymode.data import Floats, as_count
 from staymode.errors import InputError
 from staymode.gp.runtime import Array, numerical
 from staymode.model import outliers
-from staymode.model.cleaning import far_flung, heaped
+from staymode.model.candidate import Candidate
+from staymode.model.cleaning import far_flung, heaped, lag_correlation
 from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
 from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.gating import GateDesign, regate
@@ -18,7 +19,7 @@ from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
 from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.scaling import Scaling
-from staymode.model.search import Candidate, Search
+from staymode.model.search import Search
 
 FEWEST_ROWS = 10
 _MOST_AUTO_MODES = 6
@@ -93,27 +94,27 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
         return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside))
 
     design = GateDesign.of(options.gate, options.names, options.states, scaling, wary=options.wary)
-    sample = np.arange(len(x)) if len(x) <= MOST_ROWS else rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False)
+    sample = np.arange(len(x)) if len(x) <= MOST_ROWS else np.sort(rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False))
     search = search_on(sample, np.ones(len(sample)))
     options.progress("fitting one mode")
     found = search.single(inliers[sample] * 1.0)
     options.progress("finding the modes")
-    mixture = finish(search, _grow(search, found, modes))
+    mixture = finish(search, _grow(search, found, modes, sample))
     if len(x) > MOST_ROWS:
         options.progress("learning from every row")
         shares = mixture.explain(x, y)[1]
         surprises = np.setdiff1d(np.flatnonzero(shares[:, -1] > 0.5), sample)
-        if len(surprises) >= 10 and mixture.modes < (modes or _MOST_AUTO_MODES):
+        # If the sample had many such rows too, the search has already tried them as a mode.
+        untried = mixture.record.set_aside.get("outliers", 0) < 20 and mixture.modes < (modes or _MOST_AUTO_MODES)
+        if len(surprises) >= 10 and untried:
             # A mode too rare to be in the sample shows up here, among the rows that nothing explains.
             rare = rng.permutation(surprises)[:_RARE_ROWS]
-            represents = np.repeat(
-                [len(x) / len(sample), len(surprises) / len(rare)], [len(sample), len(rare)]
-            )
+            represents = np.repeat([len(x) / len(sample), len(surprises) / len(rare)], [len(sample), len(rare)])
             trials, sample = search.trials, np.concatenate([sample, rare])
             search = search_on(sample, represents)
             search.trials = trials
             inputs = mixture.gate_inputs if mixture.modes > 1 else search.neighbours.first_guess
-            found = _grow(search, search.settle(shares[sample, :-1], [None] * mixture.modes, inputs), modes)
+            found = _grow(search, search.settle(shares[sample, :-1], [None] * mixture.modes, inputs), modes, sample)
             if len(found.fits) > mixture.modes:
                 mixture = finish(search, found)
                 shares = mixture.explain(x, y)[1]
@@ -131,9 +132,7 @@ def _modes_and_priors(options: Options) -> tuple[int | None, list[ExpertPrior]]:
         return modes, [options.experts or ExpertPrior()]
     priors = list(options.experts)
     if not priors or modes not in (None, len(priors)):
-        raise InputError(
-            f"experts must hold one prior for each of {modes} modes, but it holds {len(priors)}."
-        )
+        raise InputError(f"experts must hold one prior for each of {modes} modes, but it holds {len(priors)}.")
     return len(priors), priors
 
 
@@ -156,11 +155,11 @@ def _prepare(
     return x, y, ~wild, scaling, {reason: count for reason, count in counts.items() if count}
 
 
-def _grow(search: Search, found: Candidate, modes: int | None) -> Candidate:
+def _grow(search: Search, found: Candidate, modes: int | None, sample: Array) -> Candidate:
     """Modes first, then more inducing inputs where they run short, which can reveal further modes."""
     for _ in range(3):
         found = search.grow(found, modes or _MOST_AUTO_MODES, forced=modes is not None)
-        if not any(fit.short_of_inducing for fit in found.fits):
+        if not any(fit.short_of_inducing for fit in found.fits) or (search.territorial and _persists(found, sample)):
             break
         enlarged = [
             search.fitter.fit(fit.weights, fit.prior, start=fit, slots=2 * fit.expert.gp.basis.size)
@@ -175,9 +174,13 @@ def _grow(search: Search, found: Candidate, modes: int | None) -> Candidate:
     return found
 
 
-def _complete(
-    search: Search, found: Candidate, modes: int | None, priors: list[ExpertPrior], wary: bool
-) -> Candidate:
+def _persists(found: Candidate, sample: Array) -> bool:
+    """Whether errors carry over from row to row. More inducing inputs would then only memorise each flight."""
+    errors = sum(fit.weights[:, None] * fit.errors / np.sqrt(fit.variances) for fit in found.fits)
+    return bool(lag_correlation(np.asarray(errors), np.flatnonzero(np.diff(sample) == 1)).min() > 0.6)
+
+
+def _complete(search: Search, found: Candidate, modes: int | None, priors: list[ExpertPrior], wary: bool) -> Candidate:
     """Give each expert its own prior, and add any that were asked for but have no rows."""
     found = _by_noise(found)
     fits, shares, wild = list(found.fits), found.shares, found.responsibilities[:, -1]
@@ -199,19 +202,13 @@ def _complete(
 def _spare(search: Search, found: Candidate, prior: ExpertPrior) -> ExpertFit:
     """An expert held at a broad prior around the largest one, so that a surprising row falls to it."""
     largest = found.fits[int(found.counts.argmax())]
-    noise = (
-        64 * np.max([fit.expert.noise for fit in found.fits], axis=0) * search.fitter.scaling.output_scale**2
-    )
-    return search.fitter.fit(
-        np.zeros(len(found.shares)), replace(prior, noise_variance=noise), trend=largest.trend
-    )
+    noise = 64 * np.max([fit.expert.noise for fit in found.fits], axis=0) * search.fitter.scaling.output_scale**2
+    return search.fitter.fit(np.zeros(len(found.shares)), replace(prior, noise_variance=noise), trend=largest.trend)
 
 
 def _by_noise(found: Candidate) -> Candidate:
     order = np.argsort([np.log(fit.expert.noise).sum() for fit in found.fits])
-    return replace(
-        found, fits=[found.fits[k] for k in order], responsibilities=found.responsibilities[:, [*order, -1]]
-    )
+    return replace(found, fits=[found.fits[k] for k in order], responsibilities=found.responsibilities[:, [*order, -1]])
 
 
 def _assemble(search: Search, found: Candidate, design: GateDesign, x: Floats, record: FitRecord) -> Mixture:

@@ -123,9 +123,8 @@ class GateRows:
             group = cells(np.column_stack([points / lengthscales, classes * 10 * width]), width)
             total = np.bincount(group, weights)
             centroids = np.column_stack([np.bincount(group, weights * column) for column in points.T])
-            labels: Array = np.zeros(len(total), dtype=int)
-            labels[group] = classes
-            points, weights, classes = centroids / total[:, None], total, labels
+            points, weights = centroids / total[:, None], np.asarray(total, dtype=float)
+            classes = classes[np.unique(group, return_index=True)[1]]
             if len(total) <= MOST_ROWS:
                 return cls.fresh(points, np.where(np.eye(counts.shape[1])[classes], 0, -np.inf), weights)
             width *= 1.3

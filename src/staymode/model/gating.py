@@ -10,13 +10,13 @@ from staymode import limits
 from staymode.data import Floats
 from staymode.errors import InputError
 from staymode.gp.runtime import Array
+from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
 from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.priors import GatePrior, positive
 from staymode.model.scaling import Scaling
-from staymode.model.search import Candidate
 from staymode.model.survey import Survey, clustered, margins, reach
 
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
@@ -35,16 +35,12 @@ class GateDesign:
     wary: bool
 
     @classmethod
-    def of(
-        cls, prior: GatePrior, names: Sequence[str], states: int, scaling: Scaling, *, wary: bool
-    ) -> "GateDesign":
+    def of(cls, prior: GatePrior, names: Sequence[str], states: int, scaling: Scaling, *, wary: bool) -> "GateDesign":
         if prior.inputs is None:
             return cls(prior, tuple(range(states or len(names))), states, scaling, wary)
         lookup = {key: index for index, name in enumerate(names) for key in (name, index)}
         if not len(prior.inputs) or any(key not in lookup for key in prior.inputs):
-            raise InputError(
-                f"The gate's inputs must be among {list(names)}, but they are {list(prior.inputs)}."
-            )
+            raise InputError(f"The gate's inputs must be among {list(names)}, but they are {list(prior.inputs)}.")
         return cls(prior, tuple(lookup[key] for key in prior.inputs), states, scaling, wary)
 
     def fit(
@@ -58,9 +54,7 @@ class GateDesign:
         columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
         points, wild = neighbours.x[:, columns], found.responsibilities[:, -1] > 0.5
         resolution = self._resolution(inputs, columns, points[~wild])
-        used = (
-            ~wild & ~_near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
-        )
+        used = ~wild & ~_near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
         used = used if used.any() else ~used
         # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
         claims = (found.counts > 10) | (found.shares > 0.01)
@@ -96,14 +90,8 @@ class GateDesign:
             return varied
         # How much of each output's spread each input accounts for, in the largest mode.
         spread = x[own].std(axis=0) + 1e-12
-        slopes = np.linalg.lstsq(
-            (x[own] - x[own].mean(axis=0)) / spread, y[own] - y[own].mean(axis=0), rcond=1e-3
-        )[0].T
-        drives = (
-            np.abs(slopes)
-            / (y[own].std(axis=0)[:, None] + 1e-3)
-            * (owners != np.arange(self.states)[:, None])
-        )
+        slopes = np.linalg.lstsq((x[own] - x[own].mean(axis=0)) / spread, y[own] - y[own].mean(axis=0), rcond=1e-3)[0].T
+        drives = np.abs(slopes) / (y[own].std(axis=0)[:, None] + 1e-3) * (owners != np.arange(self.states)[:, None])
         return [i for i in varied if drives[:, owners == i].max() < 0.5] or varied
 
     def _resolution(self, inputs: Inputs, columns: Array, points: Floats) -> Floats:
@@ -113,9 +101,7 @@ class GateDesign:
             extent = np.ptp(points, axis=0) if len(points) and not self.wary else np.zeros(len(columns))
             extent = np.where(np.isin(owners, scaling.angles), 2 * np.pi, np.where(extent > 1e-3, extent, 2))
             return extent / _PATCHES[min(len(inputs), 4)]
-        given = dict(
-            zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates)))
-        )
+        given = dict(zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates))))
         return np.array([given[owner] for owner in owners]) / scaling.feature_scale[columns]
 
     def _slots(self, inputs: int, rows: int) -> int:
@@ -124,9 +110,7 @@ class GateDesign:
             usual *= 2
         return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
 
-    def _best_fit(
-        self, rows: GateRows, depths: Floats, resolution: Floats, slots: int, *, lone: bool
-    ) -> GateFit:
+    def _best_fit(self, rows: GateRows, depths: Floats, resolution: Floats, slots: int, *, lone: bool) -> GateFit:
         """A system's gate is never smoother than its resolution. A regression's is as smooth as pays."""
         prior = self.prior
         sharp = self.wary or lone or not rows.evidence[:, 1:].max() > -30
@@ -203,10 +187,7 @@ def _near(points: Floats, places: Floats, resolution: Floats) -> Array:
     """The rows around unexplained places. They are left out, so that the gate is unsure there."""
     if not len(places):
         return np.zeros(len(points), dtype=bool)
-    return (
-        KDTree(places / resolution).query(points / resolution, distance_upper_bound=reach(resolution))[0]
-        < np.inf
-    )
+    return KDTree(places / resolution).query(points / resolution, distance_upper_bound=reach(resolution))[0] < np.inf
 
 
 def _survey(fit: GateFit, unexplained: Floats, resolution: Floats, territorial: bool) -> Survey:

@@ -62,9 +62,7 @@ class Mixture:
 
     @property
     def gate_inputs(self) -> tuple[int, ...]:
-        return (
-            () if self.gate is None else tuple(sorted(set(self.scaling.owners[self.gate.columns].tolist())))
-        )
+        return () if self.gate is None else tuple(sorted(set(self.scaling.owners[self.gate.columns].tolist())))
 
     @numerical
     def gating(self, x: Floats) -> tuple[Floats, Floats, Floats]:

@@ -52,9 +52,7 @@ class Neighbours:
             points = points + np.random.default_rng(0).normal(0, 1e-6, points.shape)
             near = KDTree(points).query(points, range(2, count + 2))[1]
             weights = np.tile((1 - np.arange(count) / count) ** 2, rows)
-            self._voters[inputs] = csr_array(
-                (weights, near.ravel(), count * np.arange(rows + 1)), (rows, rows)
-            )
+            self._voters[inputs] = csr_array((weights, near.ravel(), count * np.arange(rows + 1)), (rows, rows))
         return self._voters[inputs]
 
     def vote(self, inputs: Inputs, shares: Floats) -> Floats:

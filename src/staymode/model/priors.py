@@ -60,9 +60,7 @@ class GatePrior:
 
 def _check(prior: ExpertPrior | GatePrior, learnable: list[str]) -> None:
     require_choice("kernel", prior.kernel, KERNELS)
-    object.__setattr__(
-        prior, "frozen", (prior.frozen,) if isinstance(prior.frozen, str) else tuple(prior.frozen)
-    )
+    object.__setattr__(prior, "frozen", (prior.frozen,) if isinstance(prior.frozen, str) else tuple(prior.frozen))
     for name in prior.frozen:
         require_choice("frozen", name, learnable)
         if getattr(prior, name) is None:

@@ -113,9 +113,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         rows = self._rows(X, y)
         return self.mixture_.responsibilities(*rows)
 
-    def evaluate_bounds(
-        self, X: ArrayLike, y: ArrayLike, *, samples: int = 64, seed: int = 0
-    ) -> dict[str, Estimate]:
+    def evaluate_bounds(self, X: ArrayLike, y: ArrayLike, *, samples: int = 64, seed: int = 0) -> dict[str, Estimate]:
         """The "tight", "further" and "further2" bounds on log p(y | X), from `samples` draws a row."""
         rows = self._rows(X, y)
         return mixture_bounds(self.mixture_, *rows, samples, seed)
@@ -136,9 +134,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if state is None or isinstance(state, np.random.RandomState):
             return int(check_random_state(state).randint(2**31 - 1))
         if not isinstance(state, Integral) or state < 0:
-            raise InputError(
-                f"random_state must be a whole number from 0, a RandomState or None, but it is {state!r}."
-            )
+            raise InputError(f"random_state must be a whole number from 0, a RandomState or None, but it is {state!r}.")
         return int(state)
 
     def _validated(self, *arrays: ArrayLike, **settings: bool) -> Any:

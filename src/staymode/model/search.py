@@ -8,13 +8,12 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.model import outliers
+from staymode.model.candidate import Candidate, Division, contrast, distance, locality
 from staymode.model.expert import ExpertFit, ExpertFitter
 from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.priors import ExpertPrior
 from staymode.model.splits import propose_splits, separate_places
 
-# Noise under this share of an output's variance is as likely the GP's own approximation error.
-_NEGLIGIBLE_NOISE = 4e-6
 # Past this share of the rows, surprises are part of the dynamics, wherever they happen.
 _MORE_THAN_A_FEW = 0.03
 _SMALLEST_MODE = 3.0
@@ -27,57 +26,6 @@ class Trial:
     modes: int
     score: float
     flaw: str
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """Experts, the inputs that tell them apart, and responsibilities (N, K + 1), the outliers' last.
-
-    `votes` are mode probabilities blind to each row's outcome, and `score` the log density under them.
-    """
-
-    fits: list[ExpertFit]
-    inputs: Inputs
-    responsibilities: Floats
-    votes: Floats
-    score: float
-
-    @property
-    def shares(self) -> Floats:
-        return self.responsibilities[:, :-1]
-
-    @property
-    def counts(self) -> Floats:
-        return self.shares.sum(axis=0)
-
-    def divided(self, k: int, moved: Floats) -> tuple[Floats, list[ExpertFit | None]]:
-        """Shares and warm starts once the part `moved` of each of expert k's rows has gone to a new expert."""
-        shares = np.column_stack([self.shares, self.shares[:, k] * moved])
-        shares[:, k] -= shares[:, -1]
-        return shares, [*self.fits[:k], None, *self.fits[k + 1 :], None]
-
-
-def _distance(a: ExpertFit, b: ExpertFit, weights: Floats) -> float:
-    """The weighted median of the squared gap between two experts' predictions, in their variances."""
-    apart = ((a.errors - b.errors) ** 2 / (a.variances + b.variances + _NEGLIGIBLE_NOISE)).max(axis=1)
-    return float(np.quantile(apart, 0.5, weights=weights + 1e-12, method="inverted_cdf"))
-
-
-def _contrast(candidate: Candidate, pair: tuple[int, int]) -> tuple[float, float]:
-    """Two experts' largest ratio of noise variances, and how far apart they predict where they meet."""
-    a, b = (candidate.fits[k] for k in pair)
-    ratio = np.log((a.expert.noise + _NEGLIGIBLE_NOISE) / (b.expert.noise + _NEGLIGIBLE_NOISE))
-    return float(np.exp(np.abs(ratio).max())), _distance(a, b, candidate.votes[:, pair].prod(axis=1))
-
-
-def _locality(candidate: Candidate, pair: tuple[int, int]) -> float:
-    """Of what knowing each row's mode would gain between two modes, the part that knowing its place gains."""
-    shares, votes = candidate.shares[:, pair], candidate.votes[:, pair]
-    evidence = np.column_stack([candidate.fits[k].log_density for k in pair])
-    likelihood, weights = np.exp(evidence - evidence.max(axis=1, keepdims=True)), shares.sum(axis=1)
-    by_chance = -weights @ np.log(likelihood @ shares.sum(axis=0) / weights.sum())
-    by_place = -weights @ np.log((likelihood * votes).sum(axis=1) / votes.sum(axis=1))
-    return float(1 - by_place / (by_chance + 1e-9))
 
 
 class Search:
@@ -106,31 +54,37 @@ class Search:
         self.trials: dict[int, Trial] = {}
 
     def single(self, inliers: Floats) -> Candidate:
-        """One expert, from the better of a long and a short first lengthscale."""
-        fits = [self.fitter.fit(inliers, self.prior, shorter=shorter) for shorter in (1.0, 0.3)]
-        best = max(fits, key=lambda fit: fit.log_density @ inliers)
+        """One expert. If it finds little that is nonlinear, a shorter first lengthscale is tried too."""
+        best = self.fitter.fit(inliers, self.prior)
+        if (best.expert.noise > 0.3 * self.fitter.linear_residual(inliers)).all():
+            other = self.fitter.fit(inliers, self.prior, shorter=0.3)
+            best = max(best, other, key=lambda fit: fit.log_density @ inliers)
         return self.settle(inliers[:, None], [best], self.neighbours.first_guess)
 
     def grow(self, best: Candidate, most: int, *, forced: bool) -> Candidate:
         """Add modes while they help, up to `most`. If `forced`, any real gain is enough."""
         self._record(best, "")
-        for _ in range(most + 2):
-            if len(best.fits) >= most:
-                break
-            better = []
-            for shares, starts in self._proposals(best, forced):
+        repairs = 0
+        while len(best.fits) < most and repairs < 2:
+            better, flawed = [], []
+            for (shares, starts), promise in self._proposals(best, forced):
                 candidate = self.settle(shares, starts, best.inputs, reconsider=True, to_beat=best.score)
                 flaw = self._flaw(candidate, forced)
                 gain = candidate.score - best.score - self._price(candidate, forced)
                 self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
                 if gain > 0 and not flaw:
                     better.append(candidate)
+                    if 100 < promise < 1.05 * gain:
+                        break
                 elif gain > 0 and len(candidate.fits) > 2:
-                    better += self._mended(candidate, best, forced)
+                    flawed.append(candidate)
+            if flawed and not better:
+                better = self._mended(max(flawed, key=lambda candidate: candidate.score), best, forced)
             better = better or self._pulled_apart(best)
             if not better:
                 break
-            best = max(better, key=lambda candidate: candidate.score)
+            before, best = best, max(better, key=lambda candidate: candidate.score)
+            repairs += len(best.fits) <= len(before.fits)
         while not forced and len(best.fits) > 2:
             k = int(best.counts.argmin())
             if all(self._far_apart(best, k, other) for other in range(len(best.fits)) if other != k):
@@ -140,6 +94,7 @@ class Search:
                 break
             self._record(best, "gains too little")
             best = smaller
+        self._record(best, "")
         return best
 
     def settle(
@@ -180,9 +135,7 @@ class Search:
                 fits[k] = start
             else:
                 prior = self.prior if start is None else start.prior
-                fits[k] = self.fitter.fit(
-                    weights, prior, start=start, trend=trend, budget=15 if start else 25
-                )
+                fits[k] = self.fitter.fit(weights, prior, start=start, trend=trend, budget=15 if start else 25)
             trend = fits[k].trend if trend is None else trend
         return [fits[k] for k in range(len(starts))]
 
@@ -197,19 +150,15 @@ class Search:
         overall = self.neighbours.vote((), shares)[0]
         votes = self.neighbours.blind_vote(inputs if len(fits) > 1 else (), evidence, overall, 1 - wild)
         # Modes that overlap everywhere are best served by their overall shares.
-        score = max(
-            outliers.mix(np.log(gate) + evidence, self.fitter.y, share)[0].sum() for gate in (votes, overall)
-        )
+        score = max(outliers.mix(np.log(gate) + evidence, self.fitter.y, share)[0].sum() for gate in (votes, overall))
         return Candidate(fits, inputs, responsibilities, votes, float(score))
 
-    def _proposals(self, best: Candidate, forced: bool) -> Iterator[tuple[Floats, list[ExpertFit | None]]]:
-        """Row shares and warm starts for one mode more."""
+    def _proposals(self, best: Candidate, forced: bool) -> Iterator[tuple[Division, float]]:
+        """Ways to add a mode, each with the most that splitting that expert is expected to gain."""
         wild = best.responsibilities[:, -1]
         if wild.sum() >= _SMALLEST_MODE:
-            yield np.column_stack([best.shares, wild]), [*best.fits, None]
-        splits = [
-            propose_splits(fit, self.fitter.y, self.neighbours, best.inputs, self.rng) for fit in best.fits
-        ]
+            yield (np.column_stack([best.shares, wild]), [*best.fits, None]), np.inf
+        splits = [propose_splits(fit, self.fitter.y, self.neighbours, best.inputs, self.rng) for fit in best.fits]
         ranked = sorted(
             ((max(split.promise for split in pair), k) for k, pair in enumerate(splits) if pair), reverse=True
         )
@@ -218,12 +167,10 @@ class Search:
             if rank and promise < 0 and not thorough:
                 break
             of_outputs, of_residuals = splits[k]
-            alike = (
-                np.abs(of_outputs.shares - of_residuals.shares) @ best.shares[:, k] < 0.01 * best.counts[k]
-            )
+            alike = np.abs(of_outputs.shares - of_residuals.shares) @ best.shares[:, k] < 0.01 * best.counts[k]
             both = (promise > 0 or thorough) and not alike
             for split in [of_outputs, of_residuals] if both else [max(splits[k], key=lambda s: s.promise)]:
-                yield best.divided(k, split.shares)
+                yield best.divided(k, split.shares), promise
 
     def _pulled_apart(self, best: Candidate) -> list[Candidate]:
         """Patches that don't touch, each with dynamics of its own.
@@ -242,7 +189,7 @@ class Search:
     def _far_apart(self, candidate: Candidate, j: int, k: int) -> bool:
         """Whether two experts' predictions differ by over four standard deviations on each one's rows."""
         a, b = candidate.fits[j], candidate.fits[k]
-        return self.territorial and all(_distance(a, b, candidate.shares[:, own]) > 16 for own in (j, k))
+        return self.territorial and all(distance(a, b, candidate.shares[:, own]) > 16 for own in (j, k))
 
     def _without(self, candidate: Candidate, k: int) -> Candidate:
         """The candidate refitted after expert k's rows have gone to whichever others suit them."""
@@ -255,9 +202,7 @@ class Search:
     def _mended(self, flawed: Candidate, best: Candidate, forced: bool) -> list[Candidate]:
         """A split can find a true mode and so leave an earlier expert with no purpose."""
         candidate = self._without(flawed, int(flawed.counts.argmin()))
-        sound = candidate.score > best.score + self._price(candidate, forced) and not self._flaw(
-            candidate, forced
-        )
+        sound = candidate.score > best.score + self._price(candidate, forced) and not self._flaw(candidate, forced)
         return [candidate] if sound else []
 
     def _price(self, candidate: Candidate, forced: bool) -> float:
@@ -267,30 +212,24 @@ class Search:
         outputs, smallest = self.fitter.y.shape[1], candidate.counts.min()
         # A spurious mode costs a regression little, but it fences off part of a system's space.
         parameters = self.territorial * outputs * (self.fitter.x.shape[1] + 3)
-        return (
-            1 + outputs + min(0.01 * len(self.represents) + parameters, (0.5 + self.territorial) * smallest)
-        )
+        return 1 + outputs + min(0.01 * len(self.represents) + parameters, (0.5 + self.territorial) * smallest)
 
     def _flaw(self, candidate: Candidate, forced: bool) -> str:
         if candidate.counts.min() < _SMALLEST_MODE:
             return "a mode is empty"
         for pair in combinations(range(len(candidate.fits)), 2):
             shares = candidate.shares[:, pair]
-            noise_ratio, distance = _contrast(candidate, pair)
-            if noise_ratio < self._least_noise_ratio and distance < 1 and (self.territorial or not forced):
+            noise_ratio, gap = contrast(candidate, pair)
+            if noise_ratio < self._least_noise_ratio and gap < 1 and (self.territorial or not forced):
                 return "two modes are alike"
-            if _locality(candidate, pair) < (0.1 if forced or not self.territorial else 0.25):
+            if locality(candidate, pair) < (0.1 if forced or not self.territorial else 0.25):
                 common = (self.represents @ shares).min() > _MORE_THAN_A_FEW
-                if not common or (self.territorial and noise_ratio < 25 and distance < 9):
+                if not common or (self.territorial and noise_ratio < 25 and gap < 9):
                     return "a mode has no place of its own"
         return ""
 
     def _record(self, candidate: Candidate, flaw: str) -> None:
         trial = Trial(len(candidate.fits), candidate.score / len(self.represents), flaw)
         known = self.trials.get(trial.modes)
-        if (
-            known is None
-            or (not flaw, trial.score) > (not known.flaw, known.score)
-            or trial.score == known.score
-        ):
+        if known is None or (not flaw, trial.score) > (not known.flaw, known.score) or trial.score == known.score:
             self.trials[trial.modes] = trial

@@ -39,9 +39,7 @@ def propose_splits(
     penalty = (design.shape[1] + 1) * y.shape[1] * weights.mean()
     splits = []
     for target in (y, fit.errors):
-        shares, score = _two_regressions(
-            design[rows], target[rows], weights, starts, local if inputs else None
-        )
+        shares, score = _two_regressions(design[rows], target[rows], weights, starts, local if inputs else None)
         # Rows left out of the sample take the side of the regression that suits them.
         everywhere = np.zeros((2, len(y)))
         everywhere[:, rows] = np.array([1 - shares, shares]) * weights
@@ -82,9 +80,7 @@ def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Ge
 def _log_densities(design: Floats, y: Floats, weights: Floats) -> Floats:
     errors, variances = linear_fit(design, y, weights)
     variances = variances + NOISE_FLOOR
-    return -0.5 * (
-        (errors @ (1 / variances)[:, :, None])[:, :, 0] + np.log(2 * np.pi * variances).sum(1)[:, None]
-    )
+    return -0.5 * ((errors @ (1 / variances)[:, :, None])[:, :, 0] + np.log(2 * np.pi * variances).sum(1)[:, None])
 
 
 def _two_regressions(

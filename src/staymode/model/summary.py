@@ -45,25 +45,19 @@ class Summary(Printable):
         lines = [f"{count} mode{'s' * (count > 1)} in {self.rows:,} transitions of ({', '.join(self.state)})"]
         for index, mode in enumerate(self.modes):
             figures = f"drift {numbers(mode.drift)}, noise sd {numbers(mode.noise_std)} a step"
-            lines.append(
-                f"  mode {index}: " + (f"{mode.share:.1%} of rows, {figures}" if mode.share else "no rows")
-            )
+            lines.append(f"  mode {index}: " + (f"{mode.share:.1%} of rows, {figures}" if mode.share else "no rows"))
         lines.append(f"Held-out NLPP (leave-one-out): {self.held_out_nlpp:.3f} nats")
         widths = ", ".join(f"{width:.3g} in {name}" for name, width in self.resolution.items())
         lines.append(f"Resolution (a narrower patch can be missed): {widths}")
         if len(self.evidence) > 1:
-            tried = (
-                f"{t['modes']}: {t['nlpp']:.3f}" + (t["flaw"] and f" ({t['flaw']})") for t in self.evidence
-            )
+            tried = (f"{t['modes']}: {t['nlpp']:.3f}" + (t["flaw"] and f" ({t['flaw']})") for t in self.evidence)
             lines.append(f"NLPP by number of modes: {'; '.join(tried)}")
         if self.set_aside:
             lines.append(f"Set aside: {'; '.join(f'{why}: {n:,}' for why, n in self.set_aside.items())}")
         return "\n".join(lines)
 
 
-def summarise(
-    mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[..., Prediction]
-) -> Summary:
+def summarise(mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[..., Prediction]) -> Summary:
     gate, survey, scaling, record = mixture.gate, mixture.survey, mixture.scaling, mixture.record
     assert gate is not None and survey is not None
     states = len(schema.state)
@@ -80,10 +74,6 @@ def summarise(
         )
     ]
     widths = survey.resolution * scaling.feature_scale[gate.columns]
-    resolution = {
-        schema.inputs[owner]: float(width) for owner, width in zip(scaling.owners[gate.columns], widths)
-    }
+    resolution = {schema.inputs[owner]: float(width) for owner, width in zip(scaling.owners[gate.columns], widths)}
     evidence = [{"modes": trial.modes, "nlpp": -trial.score, "flaw": trial.flaw} for trial in record.trials]
-    return Summary(
-        list(schema.state), record.rows, modes, -record.score, resolution, evidence, record.set_aside
-    )
+    return Summary(list(schema.state), record.rows, modes, -record.score, resolution, evidence, record.set_aside)

@@ -33,9 +33,7 @@ class Survey:
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(
-            np.vstack([self.rows.points, clustered(self.unexplained, self.resolution)]) / self.resolution
-        )
+        return KDTree(np.vstack([self.rows.points, clustered(self.unexplained, self.resolution)]) / self.resolution)
 
     def gaps(self, points: Floats) -> Floats:
         """The distance to the nearest row, as a share of the distance that a row vouches for."""
@@ -62,9 +60,7 @@ def margins(points: Floats, modes: Array, resolution: Floats, classes: int) -> F
     for mode in np.unique(modes):
         apart[modes == mode] = KDTree(scaled[modes != mode]).query(scaled[modes == mode])[0].clip(0, 1)
     depth = _RINGED * np.minimum(ringed, apart**2) + _APART * apart**2
-    return (
-        depth[:, None] * (np.sqrt(2) * np.eye(classes) if classes > 2 else np.array([[1.0], [-1.0]]))[modes]
-    )
+    return depth[:, None] * (np.sqrt(2) * np.eye(classes) if classes > 2 else np.array([[1.0], [-1.0]]))[modes]
 
 
 def reach(resolution: Floats) -> float:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError, require_choice
 from staymode.gp.runtime import Array, numerical
-from staymode.model.cleaning import stopped_by_wall
+from staymode.model.cleaning import lag_correlation, stopped_by_wall
 from staymode.model.fitting import Options, Progress, fit_mixture
 from staymode.model.mixture import Mixture
 from staymode.model.prediction import Prediction
@@ -62,9 +62,7 @@ class Model:
         self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
     ) -> Floats:
         """(N, K). Controls and context are needed only if the gate uses them."""
-        return np.exp(
-            self.mixture.log_mode_probabilities(self.inputs(states, controls, context, gate_only=True))
-        )
+        return np.exp(self.mixture.log_mode_probabilities(self.inputs(states, controls, context, gate_only=True)))
 
     def gating(
         self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
@@ -72,9 +70,7 @@ class Model:
         """The gating functions' posterior mean and variance: (N, 1) for one or two modes, else (N, K)."""
         return self.mixture.gating(self.inputs(states, controls, context, gate_only=True))[:2]
 
-    def seen(
-        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
-    ) -> Array:
+    def seen(self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None) -> Array:
         """Whether the data pass close enough to each state that no patch could hide there: (N,) booleans."""
         gate, survey = self.mixture.gate, self.mixture.survey
         assert gate is not None and survey is not None
@@ -105,11 +101,10 @@ class Model:
         prediction = self.predict(data.states, data.controls, data.context)
         own = np.arange(len(data)), self.responsibilities(data).argmax(axis=1)
         spread = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
-        errors = np.clip(
-            self.schema.difference(data.next_states, prediction.expert_means[own]) / spread, -3, 3
-        )
-        products = (errors[earlier] * errors[earlier + 1]).mean(axis=0)
-        return np.clip(products / np.maximum((errors**2).mean(axis=0), 0.01), -1, 1)
+        errors = self.schema.difference(data.next_states, prediction.expert_means[own]) / spread
+        # Jumps and steps into walls come in runs, and are no part of the noise.
+        ordinary = (np.abs(errors) < 5).all(axis=1) & ~stopped_by_wall(data.states, data.next_states)
+        return lag_correlation(errors, earlier[ordinary[earlier] & ordinary[earlier + 1]])
 
     def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
         """A model that has learned from `data` too, with the same modes under the same numbers.
@@ -145,11 +140,7 @@ class Model:
             own = range(first, first + len(names))
             if given is None and names and (not gate_only or set(own) & set(self.mixture.gate_inputs)):
                 raise InputError(f"This model needs {name}: {', '.join(names)}.")
-            rows = (
-                self.mixture.span[:, own].mean(axis=0)[None]
-                if given is None
-                else as_rows(name, given, len(names))
-            )
+            rows = self.mixture.span[:, own].mean(axis=0)[None] if given is None else as_rows(name, given, len(names))
             if len(rows) not in (1, len(parts[0])):
                 raise InputError(f"{name} has {len(rows)} rows, but states has {len(parts[0])}.")
             parts.append(np.broadcast_to(rows, (len(parts[0]), len(names))))
@@ -195,14 +186,10 @@ def fit(
     if resolution is not None:
         gate = replace(gate, lengthscales=resolution)
     options: dict[str, Any] = dict(modes=modes, seed=seed, experts=experts, gate=gate, robust=robust)
-    return fit_system(
-        _checked(data), nominal, objective, progress=progress or (lambda stage: None), **options
-    )
+    return fit_system(_checked(data), nominal, objective, progress=progress or (lambda stage: None), **options)
 
 
-def fit_system(
-    data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any
-) -> Model:
+def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any) -> Model:
     """`fit`, with every one of `Options` open."""
     if isinstance(objective, str):
         require_choice("objective", objective, ["fast", "tight", "further", "further2"])
@@ -256,9 +243,7 @@ def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats
     try:
         expected = np.array(jax.vmap(nominal)(jax.numpy.asarray(states), rest[:, : len(schema.control)]))
     except jax.errors.JAXTypeError:
-        raise InputError(
-            "nominal must be written with jax.numpy, so that plans can differentiate it."
-        ) from None
+        raise InputError("nominal must be written with jax.numpy, so that plans can differentiate it.") from None
     return as_rows("nominal's result", expected, states.shape[1])
 
 

@@ -77,9 +77,7 @@ def starting_point(mixture: Mixture) -> tuple[Parts, list[Move]]:
     ]
 
 
-def move_limits(
-    mixture: Mixture, y: Floats, options: Options, learn_inducing: bool
-) -> tuple[list[Move], list[Move]]:
+def move_limits(mixture: Mixture, y: Floats, options: Options, learn_inducing: bool) -> tuple[list[Move], list[Move]]:
     """The least and greatest moves, for scaled outputs `y`. Both are zero for whatever is frozen."""
 
     def reach(frozen: Sequence[str]) -> tuple[Move, Move]:

@@ -82,6 +82,4 @@ def _spread(expert: Expert, x: Floats, grow: bool) -> SparseGP:
     root = np.insert(np.insert(gp.root, at, 0, axis=1), at, 0, axis=2)
     root[:, added, added] = np.sqrt(gp.signal_variance)[:, None]
     variance = np.insert(gp.prior_variance, at, gp.signal_variance[:, None], axis=1)
-    return SparseGP(
-        basis, np.insert(gp.prior_mean, at, 0, axis=1), variance, np.insert(gp.mean, at, 0, axis=1), root
-    )
+    return SparseGP(basis, np.insert(gp.prior_mean, at, 0, axis=1), variance, np.insert(gp.mean, at, 0, axis=1), root)

@@ -44,9 +44,7 @@ _squared_lengths = jax.jit(squared_lengths, static_argnums=0)
 @partial(jax.jit, static_argnums=0)
 def _relax(metric: Metric, parameters: Any, line: Array, waves: Array) -> Array:
     def log_energy(flat: Array) -> Array:
-        return jnp.log(
-            squared_lengths(metric, parameters, line + _SINES @ flat.reshape(waves.shape)).sum() + 1e-12
-        )
+        return jnp.log(squared_lengths(metric, parameters, line + _SINES @ flat.reshape(waves.shape)).sum() + 1e-12)
 
     best, _ = minimise(log_energy, waves.ravel(), jnp.full(waves.size, 2.0), 150, 1e-5)
     return line + _SINES @ best.reshape(waves.shape)
@@ -73,9 +71,7 @@ def geodesic(
     relaxed = np.array(_relax(metric, parameters, line, np.linalg.lstsq(_SINES, steady - line)[0]))
 
     def field(_: Floats, z: Floats) -> Floats:
-        return np.vstack(
-            [z[size:], map_rows(partial(_acceleration, metric), parameters, z[:size].T, z[size:].T).T]
-        )
+        return np.vstack([z[size:], map_rows(partial(_acceleration, metric), parameters, z[:size].T, z[size:].T).T])
 
     def boundary(first: Floats, last: Floats) -> Floats:
         return np.concatenate([first[:size] - guess[0], last[:size] - guess[-1]])

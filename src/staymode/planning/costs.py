@@ -63,17 +63,9 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     miss, push = dynamics.difference(after, stage.reference), control - stage.rest
     wrapped = dynamics.difference(after, 0)
     excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
-    cost = (
-        miss @ stage.tracking @ miss
-        + push @ objective.effort @ push
-        + objective.smoothness @ (after - state) ** 2
-    )
+    cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + objective.smoothness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
-    return (
-        cost
-        if objective.user_cost is None
-        else cost + objective.user_cost(*dynamics.unscaled(after, control))
-    )
+    return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 
 
 def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from staymode.data import Floats
 from staymode.planning.costs import Objective
-from staymode.planning.metric import embedding
+from staymode.planning.metric import checked_weight, embedding
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
@@ -46,7 +46,7 @@ class Inference:
     name = "inference"
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
-        objective = replace(_base_objective(problem), risk=caution / problem.delta)
+        objective = replace(quadratic_objective(problem), risk=caution / problem.delta)
         return _optimise(problem, objective, route, self.gaussian)
 
 
@@ -59,11 +59,13 @@ class Energy:
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         energy = caution * LENGTH_WEIGHT * problem.horizon / 2
-        objective = replace(_base_objective(problem), energy=energy, metric_weight=float(self.metric_weight))
+        objective = replace(
+            quadratic_objective(problem), energy=energy, metric_weight=checked_weight(self.metric_weight)
+        )
         return _optimise(problem, objective, route, gaussian=False)
 
 
-def _base_objective(problem: Problem) -> Objective:
+def quadratic_objective(problem: Problem) -> Objective:
     """The quadratic cost (4.65), with the user's weights where given."""
     setting, steps, size = problem.setting, problem.horizon, len(problem.target)
     goal = np.where(np.isnan(problem.target), setting.origin, problem.target)
@@ -110,23 +112,17 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: b
         policy = policy_for(problem, solution)
         if gaussian and round_:
             # The entropy's pull on a variance balances the cost's at the inverse of the cost's curvature.
-            curvature = np.array(
-                open_loop_curvature(setting.dynamics, objective, solution.states, solution.controls)
-            )
+            curvature = np.array(open_loop_curvature(setting.dynamics, objective, solution.states, solution.controls))
             variances = np.minimum(1 / curvature, np.diff(objective.control_limits, axis=0) ** 2 / 12)
             policy = replace(policy, variances=variances)
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
         stages = replace(
             objective.stages,
             spreads=gate_spreads(setting, means[1:], solution.controls, covariances[1:]),
-            state_limits=limits_around(
-                setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))
-            ),
+            state_limits=limits_around(setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))),
         )
         if problem.propagation != "linearised":
-            stages = replace(
-                stages, offsets=means[1:] - np.array(setting.dynamics.step(means[:-1], solution.controls))
-            )
+            stages = replace(stages, offsets=means[1:] - np.array(setting.dynamics.step(means[:-1], solution.controls)))
         objective = replace(objective, stages=stages)
         if problem.step_risk is not None:
             objective = replace(

@@ -1,19 +1,19 @@
 """The indirect planner (4.2.2): find the gate's geodesic, then infer the controls that fly it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.errors import InputError
 from staymode.gp.runtime import Array, pytree
 from staymode.planning.collocation import geodesic
-from staymode.planning.direct import Draft, gate_spreads, policy_for
-from staymode.planning.metric import embedding, metric
+from staymode.planning.costs import Objective
+from staymode.planning.direct import Draft, gate_spreads, policy_for, quadratic_objective
+from staymode.planning.metric import checked_weight, embedding, metric
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import route_axes
-from staymode.planning.tracking import follow
+from staymode.planning.tracking import follow, improve
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.propagation import moments
 
@@ -49,24 +49,30 @@ class Geodesic:
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         setting, axes = problem.setting, route_axes(problem.setting)
-        if any(own is not None for own in (problem.state_weights, problem.cost, problem.step_risk)):
-            raise InputError(
-                'The "geodesic" path depends on the gate alone; for Q, cost or step_risk use another method.'
-            )
         curve, converged = route, True
         if len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
             first = follow(problem, route)[0]
-            means, covariances = moments(
-                setting, policy_for(problem, first), problem.propagation, problem.seed
-            )
-            spread = caution**0.5 * gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(
-                axis=0
-            )
+            means, covariances = moments(setting, policy_for(problem, first), problem.propagation, problem.seed)
+            spread = caution**0.5 * gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(axis=0)
             manifold = Manifold(
-                setting.dynamics, axes, setting.origin, setting.at_rest, spread, float(self.metric_weight)
+                setting.dynamics, axes, setting.origin, setting.at_rest, spread, checked_weight(self.metric_weight)
             )
             path, converged = geodesic(Manifold.metric, manifold, route[:, axes])
             curve = np.tile(setting.origin, (len(_CURVE), 1))
             curve[:, axes] = path(_CURVE)
         solution, objective = follow(problem, curve, firmly=True)
+        if problem.has_own_costs:
+            objective = _with_own_costs(problem, objective, caution)
+            solution = improve(setting, objective, solution.controls, 40)
         return Draft(solution, objective, curve=curve, converged=converged)
+
+
+def _with_own_costs(problem: Problem, tracking: Objective, caution: float) -> Objective:
+    """The geodesic depends on the gate alone, so the user's costs bear on how it is flown."""
+    own, held = quadratic_objective(problem), caution * tracking.stages.tracking
+    held[-1] = 0
+    # Two quadratic pulls on a state are one pull towards their weighted mean.
+    weights, reference = held + own.stages.tracking, tracking.stages.reference
+    towards = problem.setting.host.difference(own.stages.reference, reference)[..., None]
+    reference = reference + (np.linalg.pinv(weights) @ own.stages.tracking @ towards)[..., 0]
+    return replace(own, stages=replace(own.stages, tracking=weights, reference=reference))

@@ -11,7 +11,7 @@ from staymode.data import Floats, as_rows
 from staymode.gp.derivatives import jacobian_posterior
 from staymode.gp.runtime import Array, map_rows, numerical
 from staymode.model import Model
-from staymode.planning.metric import embedding, gate_metric, metric
+from staymode.planning.metric import checked_weight, embedding, gate_metric, metric
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
@@ -53,9 +53,7 @@ def _at(shared: tuple[Dynamics, Array, Array], states: Array, controls: Array) -
         gate_metric(dynamics, points, weight),
         metric(dynamics, points, weight, dynamics.log_odds(points)),
     )
-    pulled = (
-        jax.numpy.einsum("ngi,n...gh,nhj->n...ij", lift, tensor, lift) for tensor in (covariance, *tensors)
-    )
+    pulled = (jax.numpy.einsum("ngi,n...gh,nhj->n...ij", lift, tensor, lift) for tensor in (covariance, *tensors))
     return mean @ lift, *pulled
 
 
@@ -64,7 +62,7 @@ def geometry(model: Model, states: ArrayLike, *, metric_weight: float = 1.0, **w
     """The geometry at (N, D) `states`, with λ as `metric_weight`. `where` is `desired` and `context`."""
     rows = as_rows("states", states, len(model.schema.state))
     setting = Setting.of(model, rows[0], **where)
-    shared = setting.dynamics, setting.states.scale, float(metric_weight)
+    shared = setting.dynamics, setting.states.scale, checked_weight(metric_weight)
     mean, covariance, expected, used = map_rows(
         _at, shared, setting.states.scaled(rows), np.tile(setting.at_rest, (len(rows), 1))
     )

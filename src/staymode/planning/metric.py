@@ -10,11 +10,18 @@ rank one where the data are dense, and it costs nothing to run along a boundary.
 import jax
 import jax.numpy as jnp
 
+from staymode.errors import InputError
 from staymode.gp.derivatives import jacobian_posterior, prior_slope_variance
 from staymode.gp.runtime import Array
 from staymode.rollout.dynamics import Dynamics
 
 RISK_PER_LENGTH = 1e-3
+
+
+def checked_weight(weight: float) -> float:
+    if not 0 <= weight < jnp.inf:
+        raise InputError(f"metric_weight must be 0 or more, but it is {weight!r}.")
+    return float(weight)
 
 
 def gate_metric(dynamics: Dynamics, points: Array, weight: Array) -> Array:

@@ -67,6 +67,7 @@ def plan(
     tolerance: how near the expected end must be. By default, 1.25% of each state's range.
     feedback: plan and certify for flight under LQR feedback, which `Plan.control` applies.
     step_risk: also keep the risk at every point under this, as a constraint while solving (4.41).
+        The geodesic planner only checks it afterwards.
     Q, R, H: weights on the distance from the target on the way, on controls, and on the final distance.
     cost: `cost(state, control)`, written with `jax.numpy`, added for each control and the state it leads to.
     propagation: "linearised", "moment" or "sampled", for the state's uncertainty while solving.
@@ -74,9 +75,9 @@ def plan(
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
     setting = Setting.of(model, start, context=context, **where)
-    if isinstance(method, str):
+    if isinstance(method, str) or not hasattr(method, "draft"):
         require_choice("method", method, METHODS)
-        method = METHODS[method]
+        method = METHODS[str(method)]
     return solve_problem(Problem.of(setting, target, horizon=horizon, delta=delta, **options), method)
 
 
@@ -106,9 +107,7 @@ def _merit(plan: Plan) -> tuple[bool, bool, float]:
     return plan.certificate.reason != "other_mode", plan.reason != "out_of_reach", odds
 
 
-def _attempts(
-    problem: Problem, roadmap: Roadmap, risk: Floats, so_far: list[Plan]
-) -> Iterator[tuple[Floats, float]]:
+def _attempts(problem: Problem, roadmap: Roadmap, risk: Floats, so_far: list[Plan]) -> Iterator[tuple[Floats, float]]:
     """Routes and cautions: the balanced one, then what the failures `so_far` call for."""
     setting = problem.setting
     price = 5 * LENGTH_WEIGHT * problem.delta
@@ -117,7 +116,7 @@ def _attempts(
     first = so_far[0]
     if first.reason in ("start_mode", "target_mode"):
         return
-    own_costs = any(own is not None for own in (problem.state_weights, problem.control_weights, problem.cost))
+    own_costs = problem.has_own_costs
     if first.reason != "out_of_reach" and (own_costs or first.certificate.probability > 0.5):
         yield route, 10.0
     if own_costs and first.reason != "out_of_reach":
@@ -160,9 +159,7 @@ def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:
         state_limits=setting.state_limits,
         context=setting.context,
         gains=policy.gains * controls.scale[:, None] / states.scale if problem.feedback else None,
-        control_variances=None
-        if draft.control_variances is None
-        else draft.control_variances * controls.scale**2,
+        control_variances=None if draft.control_variances is None else draft.control_variances * controls.scale**2,
         curve=None if draft.curve is None else np.where(on_route, setting.user_states(draft.curve), np.nan),
         indicators=_indicators(setting, solution.states, solution.controls, certificate),
         converged=draft.converged,
@@ -177,11 +174,7 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate) -> Fail
         goal = end - problem.miss(end)
         point = setting.host.gate_points(goal[None], policy.controls[-1:])
         seen = setting.survey.mode_seen(point)[0]
-        if (
-            seen >= 0
-            and seen not in setting.desired
-            and log_odds(setting, goal[None], policy.controls[-1])[0] < 0
-        ):
+        if seen >= 0 and seen not in setting.desired and log_odds(setting, goal[None], policy.controls[-1])[0] < 0:
             return Failure("target_mode", problem.horizon, setting.user_states(goal))
         if not arrives and certificate.reason != "other_mode":
             return Failure("out_of_reach", problem.horizon, states[-1])
@@ -194,14 +187,10 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate) -> Fail
     return certificate.failure
 
 
-def _indicators(
-    setting: Setting, states: Floats, controls: Floats, certificate: Certificate
-) -> dict[str, float]:
+def _indicators(setting: Setting, states: Floats, controls: Floats, certificate: Certificate) -> dict[str, float]:
     """Equations 5.3 to 5.6: sums over the path's states."""
     held = np.vstack([controls, controls[-1:]])
-    inputs = setting.model.inputs(
-        setting.states.user(states), setting.controls.user(held), setting.context[None]
-    )
+    inputs = setting.model.inputs(setting.states.user(states), setting.controls.user(held), setting.context[None])
     mean, variance, _ = setting.model.mixture.gating(inputs)
     desired = list(setting.desired)
     return {

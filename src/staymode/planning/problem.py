@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -61,6 +62,8 @@ class Problem:
             raise InputError("This model has no controls to plan with; fit it to a log that has some.")
         require_choice("propagation", propagation, PROPAGATIONS)
         scale = setting.states.scale
+        if cost is not None:
+            _check_cost(cost, setting)
         return cls(
             setting,
             setting.states.scaled(target_vector(target, setting.model.schema)),
@@ -84,6 +87,10 @@ class Problem:
         """1 for each state that has a target, else 0."""
         return 1.0 - np.isnan(self.target)
 
+    @property
+    def has_own_costs(self) -> bool:
+        return any(own is not None for own in (self.state_weights, self.control_weights, self.end_weights, self.cost))
+
     def miss(self, state: Floats) -> Floats:
         """From the target to a scaled state, with 0 for the free states."""
         return np.nan_to_num(self.setting.host.difference(state, self.target))
@@ -99,6 +106,15 @@ def target_vector(target: Target, schema: Schema) -> Floats:
             require_choice("A name in target", name, schema.state)
         target = [target.get(name, np.nan) for name in schema.state]
     return as_vector("target", target, len(schema.state), free=True)
+
+
+def _check_cost(cost: UserCost, setting: Setting) -> None:
+    try:
+        shape = jax.eval_shape(cost, setting.start, setting.at_rest).shape
+    except jax.errors.JAXTypeError:
+        raise InputError("cost must be written with jax.numpy, so that it can be differentiated.") from None
+    if shape != ():
+        raise InputError(f"cost must return one number, but it returns an array of shape {shape}.")
 
 
 def _weights(name: str, given: ArrayLike | None, scale: Floats) -> Floats | None:

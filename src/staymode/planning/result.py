@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from staymode.certificate.result import Certificate, Failure, verdict
+from staymode.certificate.result import Certificate, Failure, Judged
 from staymode.data import Floats, Schema
-from staymode.data.printing import Printable, numbers
+from staymode.data.printing import numbers
 
 
 @dataclass(frozen=True, repr=False)
-class Plan(Printable):
+class Plan(Judged):
     """Controls (T, U) and the states (T + 1, D) that they are expected to give, in the user's units.
 
     certificate: the evidence for staying in the mode, from the model and the controls alone.
-    failure: why the plan is not certified and where, or None.
+    failure: None if the certificate holds and the expected end is at the target; else why not, and where.
     target: NaN for a state that was left free.
     gains: (T, U, D), if the plan was made to be flown with feedback. `control` applies them.
     control_variances: (T, U), for Gaussian controls. `controls` are their means, and are what is certified.
@@ -42,15 +42,6 @@ class Plan(Printable):
     converged: bool
 
     @property
-    def certified(self) -> bool:
-        """Whether the certificate holds and the expected end is at the target."""
-        return self.failure is None
-
-    @property
-    def reason(self) -> str | None:
-        return self.failure.reason if self.failure else None
-
-    @property
     def times(self) -> Floats:
         """Seconds at each state, or step numbers if the model has no time step."""
         return (self.schema.dt or 1.0) * np.arange(len(self.states), dtype=np.float64)
@@ -63,7 +54,7 @@ class Plan(Printable):
 
     def __str__(self) -> str:
         return (
-            f"{verdict(self.failure)}\n{self.certificate.evidence}\n"
+            f"{self.verdict}\n{self.certificate.evidence}\n"
             f"{len(self.controls)} steps by {self.method}, from {numbers(self.states[0])} to "
             f"{numbers(self.certificate.states[-1])} ± {numbers(self.certificate.deviations[-1], 2)}."
         )

@@ -26,9 +26,7 @@ def _log_odds(dynamics: Dynamics, points: Array, spread: Array) -> Array:
     return dynamics.log_odds(points, spread)
 
 
-def log_odds(
-    setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None
-) -> Floats:
+def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None) -> Floats:
     """The log odds of a desired mode at scaled states, whose gate features have covariance `spread`."""
     points = setting.gate_points(states, controls)
     spread = np.broadcast_to(0.0 if spread is None else spread, (*points.shape, points.shape[1]))
@@ -37,9 +35,7 @@ def log_odds(
 
 def route_axes(setting: Setting) -> Array:
     """The states that the gate depends on. Routes are drawn in these, and the rest follow the dynamics."""
-    return np.array(
-        [axis for axis in setting.model.mixture.gate_inputs if axis < len(setting.start)], dtype=int
-    )
+    return np.array([axis for axis in setting.model.mixture.gate_inputs if axis < len(setting.start)], dtype=int)
 
 
 def state_box(setting: Setting) -> Floats:
@@ -114,9 +110,7 @@ class Roadmap:
         onward, route_to = tree
         nodes = route_to(self.entry(state, toll, onward))[::-1]
         route = np.tile(state, (len(nodes) + 1, 1))
-        route[1:, self.axes] = (nodes - nodes[0] + state + self.setting.host.difference(nodes[0], state))[
-            :, self.axes
-        ]
+        route[1:, self.axes] = (nodes - nodes[0] + state + self.setting.host.difference(nodes[0], state))[:, self.axes]
         return route
 
     def route(self, toll: Floats) -> Floats:

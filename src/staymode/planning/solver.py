@@ -49,9 +49,7 @@ def _forward(dynamics: Dynamics, objective: Objective, now: Solution) -> tuple[A
 
     def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
         reference, control, gain, nudge, offset = stage
-        controls = jnp.clip(
-            control + lengths * nudge + (states - reference) @ gain.T, *objective.control_limits
-        )
+        controls = jnp.clip(control + lengths * nudge + (states - reference) @ gain.T, *objective.control_limits)
         after = dynamics.step(states, controls) + offset
         return after, (after, controls)
 
@@ -69,9 +67,7 @@ def _backward(
     low, high = objective.control_limits
     identity = jnp.eye(len(low))
 
-    def step(
-        value: tuple[Array, Array], stage: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+    def step(value: tuple[Array, Array], stage: tuple[Array, ...]) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
         lift, gradient, hessian, control = stage
         slope = lift.T @ gradient.at[-size:].add(value[0])
         curve = lift.T @ hessian.at[-size:, -size:].add(value[1]) @ lift
@@ -96,9 +92,7 @@ def _backward(
 
     model = quadratic_model(dynamics, objective, _steps(states, controls))
     stages = _linearise(dynamics, states, controls), *model, controls
-    gains, nudges, savings = jax.lax.scan(
-        step, (jnp.zeros(size), jnp.zeros((size, size))), stages, reverse=True
-    )[1]
+    gains, nudges, savings = jax.lax.scan(step, (jnp.zeros(size), jnp.zeros((size, size))), stages, reverse=True)[1]
     return gains, nudges, jnp.abs(savings.sum())
 
 
@@ -117,9 +111,7 @@ def solve(
             jnp.where(better, states[best], now.states),
             jnp.where(better, controls[best], now.controls),
         )
-        damping = (
-            jnp.where(better, now.damping * jnp.array([0.25, 1.0, 4.0])[best], 10 * now.damping + 0.1) + 1e-6
-        )
+        damping = jnp.where(better, now.damping * jnp.array([0.25, 1.0, 4.0])[best], 10 * now.damping + 0.1) + 1e-6
         # After the last iteration there is no use for another step.
         gains, nudges, expected = jax.lax.cond(
             (now.iterations + 1 < budget) | (now.iterations < 0),

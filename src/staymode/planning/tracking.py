@@ -30,17 +30,13 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
         np.zeros((steps, width, width)),
         np.ones(steps),
     )
-    return Objective(
-        stages, np.eye(controls), np.zeros(size), setting.controls.scaled(setting.control_limits)
-    )
+    return Objective(stages, np.eye(controls), np.zeros(size), setting.controls.scaled(setting.control_limits))
 
 
 def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) -> Floats:
     """The state limits drawn in by `margin`, but never past `ends`, which a path has to visit: (…, 2, D)."""
     low, high = state_box(setting)
-    margin = np.minimum(margin, (high - low) / 4) * (
-        (low > -1) | (high < 1) | ~np.array(setting.model.schema.is_angle)
-    )
+    margin = np.minimum(margin, (high - low) / 4) * ((low > -1) | (high < 1) | ~np.array(setting.model.schema.is_angle))
     ends = setting.host.difference(ends, np.zeros(1))
     return np.stack(
         [
@@ -51,9 +47,7 @@ def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) 
     )
 
 
-def improve(
-    setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3
-) -> Solution:
+def improve(setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3) -> Solution:
     """`solver.solve` from the setting's start, as NumPy."""
     return to_numpy(solve(setting.dynamics, objective, setting.origin, controls, budget, tolerance))
 

@@ -68,9 +68,7 @@ def find_disturbance(data: Transitions, axes: Names = None) -> Disturbance | Non
     if not (local > 0).any():
         return None
     roughness = local / np.median(local[local > 0])
-    return Disturbance(
-        data.schema, shown, limits, roughness, _places(roughness, limits[0] + cells * spans), points
-    )
+    return Disturbance(data.schema, shown, limits, roughness, _places(roughness, limits[0] + cells * spans), points)
 
 
 def _jolts(data: Transitions, earlier: np.ndarray) -> Floats:

@@ -128,9 +128,7 @@ def draw_data(panel: Axes, view: View, data: Transitions) -> None:
         along = panel.get_xaxis_transform()
         panel.plot(points, np.full(len(points), 0.02), "|", color=INK, alpha=0.25, transform=along)
     else:
-        panel.scatter(
-            points[:, 0], points[:, 1], s=2.5 if len(points) > 500 else 8, color=INK, alpha=0.4, linewidths=0
-        )
+        panel.scatter(points[:, 0], points[:, 1], s=2.5 if len(points) > 500 else 8, color=INK, alpha=0.4, linewidths=0)
     panel.plot([], [], ".", color=INK, alpha=0.6, markersize=4, label="logged")
 
 
@@ -146,9 +144,7 @@ def plan_inputs(plan: Plan, model: Model | None = None) -> Floats:
 def line_of(schema: Schema, axes: Sequence[int], path: Floats) -> Floats:
     """A path's (points, 2) places on the map, broken where an angle wraps."""
     points = path[:, list(axes)]
-    wraps = (np.abs(np.diff(points, axis=0)) > np.pi) & [
-        schema.inputs[axis] in schema.angles for axis in axes
-    ]
+    wraps = (np.abs(np.diff(points, axis=0)) > np.pi) & [schema.inputs[axis] in schema.angles for axis in axes]
     if len(axes) == 1:
         points = np.column_stack([points, np.arange(len(points))])
     return np.insert(points, np.flatnonzero(wraps.any(axis=1)) + 1, np.nan, axis=0)
@@ -181,6 +177,4 @@ def draw_paths(
     draw_ends(panel, line[0], np.append(target, len(plan.controls))[:2])
     if plan.failure is not None:
         where = line_of(schema, axes, inputs[: plan.failure.step + 1])[-1]
-        panel.plot(
-            *where, "X", color=RED, markeredgecolor="white", markersize=12, zorder=7, label="fails here"
-        )
+        panel.plot(*where, "X", color=RED, markeredgecolor="white", markersize=12, zorder=7, label="fails here")

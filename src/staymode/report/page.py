@@ -94,9 +94,7 @@ def _inline(figure: Figure) -> str:
 
 
 def _template() -> Template:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(
         inline=_inline, numbers=numbers, percent="{:.1%}".format, count="{:,}".format, short="{:.3g}".format
     )

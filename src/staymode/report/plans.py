@@ -71,9 +71,7 @@ def _draw_risk(panel: Axes, plan: Plan) -> None:
     _timeline(panel, "Risk of leaving the mode", plan)
     here = 1 - certificate.step_probabilities
     handles = [
-        panel.plot(times, lost, color=RED, linewidth=2, clip_on=False, zorder=3, label="so far on the path")[
-            0
-        ],
+        panel.plot(times, lost, color=RED, linewidth=2, clip_on=False, zorder=3, label="so far on the path")[0],
         panel.bar(times, here, 0.6 * times[1], color=RED, alpha=0.3, label="at this state alone"),
         panel.axhline(certificate.delta, color=INK, linestyle="--", linewidth=1, label="allowed (delta)"),
     ]

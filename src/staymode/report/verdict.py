@@ -76,13 +76,9 @@ def _memory(model: Model, correlations: Floats | None, pairs: int) -> Finding:
         return Finding("note", "Only single steps were checked.", detail)
     worst = int(np.abs(correlations).argmax())
     value = correlations[worst]
-    figure = (
-        f"The correlation between one step's error and the next is {value:.2f} in {model.schema.state[worst]}"
-    )
+    figure = f"The correlation between one step's error and the next is {value:.2f} in {model.schema.state[worst]}"
     if abs(value) < max(_SOME_CORRELATION, 3 / np.sqrt(pairs)):
-        return Finding(
-            "pass", "Errors don't carry over from step to step.", f"{figure}, and no more elsewhere."
-        )
+        return Finding("pass", "Errors don't carry over from step to step.", f"{figure}, and no more elsewhere.")
     if value < 0:
         detail = f"{figure}, which points to measurement noise. Filter the log, or use a longer step."
         return Finding("caution", "Errors reverse from step to step.", detail)
@@ -110,13 +106,9 @@ def _calibration(check: HeldOut) -> Finding:
 
 
 def _gain(check: HeldOut) -> Finding:
-    detail = (
-        f"Held-out NLPP is {check.mixture.nlpp:.2f} nats, against {check.single.nlpp:.2f}; lower is better."
-    )
+    detail = f"Held-out NLPP is {check.mixture.nlpp:.2f} nats, against {check.single.nlpp:.2f}; lower is better."
     if check.refit.modes == 1:
-        return Finding(
-            "note", "The model has one mode.", "It tells no kinds of ground apart but seen and unseen."
-        )
+        return Finding("note", "The model has one mode.", "It tells no kinds of ground apart but seen and unseen.")
     if check.gain > _CLEAR_GAIN:
         return Finding("pass", "The modes predict better than a single GP.", detail)
     return Finding("caution", "The modes predict no better than a single GP.", detail)
@@ -126,9 +118,7 @@ def _horizon(found: Forecasts) -> Finding:
     inside = float(found.coverage[-1])
     level = _shortfall(inside, LEVEL, len(found.logged))
     title = f"Predictions {found.steps} steps ahead {'hold' if level == 'pass' else 'are overconfident'}."
-    detail = (
-        f"{LEVEL:.0%} bands hold {inside:.0%} of the last values of {len(found.logged)} held-out flights."
-    )
+    detail = f"{LEVEL:.0%} bands hold {inside:.0%} of the last values of {len(found.logged)} held-out flights."
     return Finding(level, title, detail)
 
 
@@ -149,9 +139,7 @@ def conclude(
     if plan is not None:
         title = f"The plan is {'not ' * (not plan.certified)}certified."
         why = "" if plan.certified else f"The cause: {plan.failure} "
-        findings.insert(
-            0, Finding("pass" if plan.certified else "fail", title, why + plan.certificate.evidence)
-        )
+        findings.insert(0, Finding("pass" if plan.certified else "fail", title, why + plan.certificate.evidence))
     if exploration is not None:
         findings.append(_explored(exploration))
     if checks is None:

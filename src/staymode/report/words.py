@@ -68,9 +68,7 @@ def _where(view: View, mode: int) -> str:
     patches = [label + 1 for label in np.argsort(-sizes) if sizes[label] >= 0.1 * sizes.max()]
     cells, spans = np.stack(np.meshgrid(*view.ticks), axis=-1), np.ptp(view.limits, axis=0)
     cells = np.clip(cells, *view.model.mixture.span[:, view.axes])
-    boxes = [
-        _box(view.names, np.quantile(cells[labels == label], [0, 1], axis=0), spans) for label in patches[:2]
-    ]
+    boxes = [_box(view.names, np.quantile(cells[labels == label], [0, 1], axis=0), spans) for label in patches[:2]]
     count = "one patch" if len(patches) == 1 else f"{len(patches)} patches"
     largest = ", the largest" * (len(patches) > 2)
     percent = f"{share:.{int(share < 0.1)}%}"
@@ -84,9 +82,7 @@ def _where_logged(model: Model, mode: int) -> str:
     if not own.any():
         return "It is the likeliest mode at no logged state."
     bounds = np.quantile(rows.inputs[own][:, gate], [0.02, 0.98], axis=0)
-    box = _box(
-        [model.schema.inputs[index] for index in gate], bounds, np.ptp(model.mixture.span, axis=0)[gate]
-    )
+    box = _box([model.schema.inputs[index] for index in gate], bounds, np.ptp(model.mixture.span, axis=0)[gate])
     return f"It holds at {own.mean():.0%} of the logged states, mostly with {box}."
 
 

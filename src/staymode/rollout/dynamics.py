@@ -95,9 +95,7 @@ class Dynamics:
         features = self.features(states, controls)
         weights = self.weights(features).T[:, :, None]
         means, variances = (jnp.stack(part) for part in zip(*(e.gp.predict(features) for e in self.experts)))
-        return self.gain**2 * (weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)).sum(
-            axis=0
-        )
+        return self.gain**2 * (weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)).sum(axis=0)
 
     def log_odds(self, points: Array, spread: Array | None = None) -> Array:
         """The log odds that a desired mode holds (4.42) at gate points with covariance `spread`."""
@@ -109,9 +107,7 @@ class Dynamics:
                 slopes = jnp.sqrt(2) * (slopes - slopes.mean(axis=1, keepdims=True))
             variance += (slopes[..., None] * spread[:, None] * slopes[..., None, :]).sum(axis=(2, 3))
         logs = expected_log_probabilities(mean, variance)
-        inside, outside = (
-            logsumexp(jnp.where(mask, logs, -1e4), axis=1) for mask in (self.desired, ~self.desired)
-        )
+        inside, outside = (logsumexp(jnp.where(mask, logs, -1e4), axis=1) for mask in (self.desired, ~self.desired))
         # Even if every mode is desired, ground that the gate knows nothing of is best avoided.
         unknown = 8 * (1 - variance.mean(axis=1) / self.gate.gp.signal_variance[0])
         return jnp.where(self.desired.all(), unknown, inside - outside)

@@ -20,9 +20,7 @@ def propagate(dynamics: Dynamics, start: Array, policy: Policy, exact: bool) -> 
     size = len(start)
     through = expectations.moment_matched if exact else expectations.linearised
 
-    def step(
-        state: tuple[Array, Array], planned: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def step(state: tuple[Array, Array], planned: tuple[Array, ...]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         (mean, covariance), (control, gain, reference, variance) = state, planned
         lift = jnp.vstack([jnp.eye(size), gain])
         joint = jnp.concatenate([mean, jnp.clip(control + gain @ (mean - reference), *policy.limits)])

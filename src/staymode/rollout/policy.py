@@ -22,9 +22,7 @@ class Policy:
         """Scaled `controls`, flown exactly as they are."""
         steps, states = len(controls), len(setting.start)
         limits = setting.controls.scaled(setting.control_limits)
-        limits = np.array(
-            [np.minimum(limits[0], controls.min(axis=0)), np.maximum(limits[1], controls.max(axis=0))]
-        )
+        limits = np.array([np.minimum(limits[0], controls.min(axis=0)), np.maximum(limits[1], controls.max(axis=0))])
         gains = np.zeros((*controls.shape, states))
         return cls(controls, gains, np.zeros((steps, states)), np.zeros_like(controls), limits)
 

@@ -63,6 +63,4 @@ def roll_out(
     setting = Setting.of(model, start, **where)
     policy = Policy.open_loop(setting, setting.controls.scaled(setting.checked_controls(controls)))
     means, covariances = moments(setting, policy, propagation, seed)
-    return Rollout(
-        setting.user_states(means), covariances * np.outer(setting.states.scale, setting.states.scale)
-    )
+    return Rollout(setting.user_states(means), covariances * np.outer(setting.states.scale, setting.states.scale))

@@ -66,9 +66,7 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
             np.arange(steps) < steps - 1,
         ),
     )
-    planned = tuple(
-        np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps
-    )
+    planned = tuple(np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps)
     return to_numpy(_fly(setting.dynamics, setting.origin, planned, policy.limits, finest, luck))
 
 
@@ -98,24 +96,18 @@ def _fly(
         for k, (expert, function) in enumerate(zip(dynamics.experts, functions)):
             # An expert's missed part is held for the whole flight: a bias, the worst that it can be.
             missed = expert.gp.basis.features(features)[1][:, None] * expert.gp.signal_variance
-            own = (
-                function(features)
-                + jnp.sqrt(missed) * luck.missed
-                + noise @ mixers[k] * luck.noise_scales[..., k]
-            )
+            own = function(features) + jnp.sqrt(missed) * luck.missed + noise @ mixers[k] * luck.noise_scales[..., k]
             change += (chosen == k)[:, None] * own
         after = jnp.where(moving, dynamics.baseline(states, controls) + dynamics.gain * change, states)
 
         length = jnp.linalg.norm((dynamics.gate_points(after, controls) - here) / finest, axis=1).max()
-        checks = jnp.clip(jnp.ceil(_CHECKS_PER_RESOLUTION * jnp.nan_to_num(length)), 1, _MOST_CHECKS).astype(
-            int
-        )
+        checks = jnp.clip(jnp.ceil(_CHECKS_PER_RESOLUTION * jnp.nan_to_num(length)), 1, _MOST_CHECKS).astype(int)
 
         def check(index: Array, leaves: Array) -> Array:
             along = index / checks
-            favoured = scores(
-                gating_at(dynamics.gate_points(states + along * (after - states), controls))
-            ).argmax(axis=1)
+            favoured = scores(gating_at(dynamics.gate_points(states + along * (after - states), controls))).argmax(
+                axis=1
+            )
             return jnp.where(desired[favoured], leaves, jnp.minimum(leaves, along))
 
         leaves = jax.lax.fori_loop(0, checks, check, jnp.full(len(states), jnp.inf))

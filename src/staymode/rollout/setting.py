@@ -47,14 +47,10 @@ class Setting:
         schema = model.schema
         start = as_vector("start", start, len(schema.state))
         if schema.context and context is None:
-            raise InputError(
-                f"This model needs the context that will hold in flight: {', '.join(schema.context)}."
-            )
+            raise InputError(f"This model needs the context that will hold in flight: {', '.join(schema.context)}.")
         held = np.zeros(0) if context is None else as_vector("context", context, len(schema.context))
         controls = checked_limits("control_limits", control_limits, model.control_limits)
-        states = checked_limits(
-            "state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start)))
-        )
+        states = checked_limits("state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start))))
         if desired is None:
             at_start = model.mode_probabilities(start[None], np.clip(0, *controls)[None], held[None])[0]
             # Where the gate has no opinion, the quietest mode is the one meant.
@@ -148,12 +144,8 @@ def checked_limits(name: str, given: Limits, default: Floats) -> Floats:
     try:
         low, high = (np.broadcast_to(np.asarray(side, dtype=float), default.shape[1:]) for side in given)
     except (TypeError, ValueError):
-        raise InputError(
-            f"{name} must be (low, high), each one number or {default.shape[1]} of them."
-        ) from None
+        raise InputError(f"{name} must be (low, high), each one number or {default.shape[1]} of them.") from None
     bounds = np.where(np.isfinite([low, high]), [low, high], default)
     if (bounds[0] > bounds[1]).any():
-        raise InputError(
-            f"{name} must be (low, high), but {bounds[0].tolist()} is above {bounds[1].tolist()}."
-        )
+        raise InputError(f"{name} must be (low, high), but {bounds[0].tolist()} is above {bounds[1].tolist()}.")
     return bounds

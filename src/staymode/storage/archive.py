@@ -89,8 +89,7 @@ def _check_version(path: Path, archive: zipfile.ZipFile) -> None:
     version = _array(archive, name).item()
     if version > VERSION:
         raise InputError(
-            f"{path} has format version {version}, newer than the {VERSION} that this release reads; "
-            f"upgrade staymode."
+            f"{path} has format version {version}, newer than the {VERSION} that this release reads; upgrade staymode."
         )
     if version != VERSION:
         raise ValueError(f"there is no format version {version}")

@@ -45,9 +45,7 @@ def schema(names: Schema) -> None:
     require(len(set(names.inputs)) == len(names.inputs), "two columns share a name")
     require(set(names.angles) <= set(names.state), "an angle is no state")
     require(len(names.next_state) in (0, len(names.state)), "the next states don't match the states")
-    require(
-        [seconds is None or seconds > 0 for seconds in (names.dt, names.max_gap)], "a step isn't positive"
-    )
+    require([seconds is None or seconds > 0 for seconds in (names.dt, names.max_gap)], "a step isn't positive")
 
 
 def model(model: Model) -> None:
@@ -114,9 +112,7 @@ def plan(plan: Plan) -> None:
     path = steps + 1, states
     shapes(plan, states=path, gains=(steps, controls, states), control_variances=(steps, controls))
     shapes(plan, control_limits=(2, controls), state_limits=(2, states), curve=(None, states))
-    require(
-        [(low <= high).all() for low, high in (plan.control_limits, plan.state_limits)], "limits are reversed"
-    )
+    require([(low <= high).all() for low, high in (plan.control_limits, plan.state_limits)], "limits are reversed")
     shapes(certificate, states=path, deviations=path, step_probabilities=path[:1], survival=path[:1])
     shares = [certificate.delta, certificate.probability, certificate.lower_bound]
     _within("a probability", [*shares, *certificate.step_probabilities, *certificate.survival], 0, 1)

@@ -32,9 +32,7 @@ _DTYPES: dict[Any, type] = {
 }
 
 
-def encode(
-    value: Any, path: str, arrays: Arrays, stand_in: Callable[[Any], Floats], owner: Any = None
-) -> Any:
+def encode(value: Any, path: str, arrays: Arrays, stand_in: Callable[[Any], Floats], owner: Any = None) -> Any:
     """The tree for `value`. Its arrays join `arrays`. A function is stored as `stand_in(its record)`."""
 
     def child(item: Any, key: object) -> Any:

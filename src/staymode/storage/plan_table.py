@@ -105,9 +105,7 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
             raise InputError(f"{path} needs all of {listed(names)}, but it lacks {listed(missing)}.")
         values = np.column_stack([found[name] for name in names])[rows[:count]]
         for row, column in np.argwhere(np.isnan(values))[:1]:
-            raise InputError(
-                f"Column {names[column]!r} of {path}, in data row {rows[row] + 1}, is empty or NaN."
-            )
+            raise InputError(f"Column {names[column]!r} of {path}, in data row {rows[row] + 1}, is empty or NaN.")
         return values
 
     steps = len(rows) - all(np.isnan(found[name][rows[-1]]) for name in schema.control)
@@ -145,9 +143,7 @@ def _time_order(path: object, clock: str, times: Floats, dt: float | None) -> np
         usual = np.median(intervals)
         if (uneven := np.abs(intervals - usual) >= 0.4 * usual).any():
             row = order[uneven.argmax() + 1] + 1
-            raise InputError(
-                f"Column {clock!r} of {path} doesn't advance by one even step at data row {row}."
-            )
+            raise InputError(f"Column {clock!r} of {path} doesn't advance by one even step at data row {row}.")
         if dt and abs(intervals.mean() / dt - 1) > 0.02:
             raise InputError(
                 f"The rows of {path} are {intervals.mean():g} s apart by {clock!r}, but a step is {dt:g} s."

@@ -75,6 +75,4 @@ def _nominal_values(model: Model) -> Floats:
     assert model.nominal is not None
     rows = model.sample[:: 1 + len(model.sample) // _PROBES]
     controls = np.empty((len(rows), 0)) if rows.controls is None else rows.controls
-    return np.array(
-        [model.nominal(jnp.asarray(x), jnp.asarray(u)) for x, u in zip(rows.states, controls)], float
-    )
+    return np.array([model.nominal(jnp.asarray(x), jnp.asarray(u)) for x, u in zip(rows.states, controls)], float)

@@ -77,9 +77,7 @@ def _fitted(env: ModalEnv, seed: int, rows: int, **options: Any) -> tuple[Model,
 
 
 def _flown(env: ModalEnv, made: Plan, flights: int, seed: int) -> Metrics:
-    flown = env.fly(
-        env.start, made.control, steps=len(made.controls), flights=flights, seed=_other_seed(seed)
-    )
+    flown = env.fly(env.start, made.control, steps=len(made.controls), flights=flights, seed=_other_seed(seed))
     misses = np.nan_to_num(made.schema.difference(flown.states[:, -1], env.target))
     return {
         "certified": int(made.certified),
@@ -128,7 +126,6 @@ JOBS = {
     "plan": Job(_plan, {**_FITTING, "method": "inference", "delta": 0.05, "step_risk": None, **_FLYING}),
     "explore": Job(
         _explore,
-        {"rows": 120, "resolution": None, **_EXPLORING, "max_noise": None, "delta": 0.2, "step_risk": 0.2}
-        | _FLYING,
+        {"rows": 120, "resolution": None, **_EXPLORING, "max_noise": None, "delta": 0.2, "step_risk": 0.2} | _FLYING,
     ),
 }

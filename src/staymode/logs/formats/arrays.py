@@ -36,9 +36,7 @@ def from_mapping(label: str, arrays: Mapping[Any, Any]) -> list[Table]:
         except ValueError:
             raise InputError(f"{name!r} in {label} isn't a regular array.") from None
         if array.dtype.names and array.ndim == 1:
-            by_length[len(array)] |= {
-                field: array[field] for field in array.dtype.names if array[field].ndim == 1
-            }
+            by_length[len(array)] |= {field: array[field] for field in array.dtype.names if array[field].ndim == 1}
         elif array.ndim == 1:
             by_length[len(array)][str(name)] = array
         elif array.ndim == 2 and 0 < array.shape[1] <= limits.DIMENSIONS:
