@@ -53,11 +53,11 @@ def strategies():
     variants = {
         "adaptive, joint entropy": (20, {}),
         "ModeOpt, joint entropy": (20, {"strategy": "modeopt"}),
-        "ModeOpt, factorised entropy": (4, {"strategy": "modeopt", "criterion": "factorised"}),
-        "ModeOpt, indicator's entropy": (4, {"strategy": "modeopt", "criterion": "indicator"}),
-        "ModeOpt, BALD": (4, {"strategy": "modeopt", "criterion": "bald"}),
-        "greedy, constrained": (4, {"strategy": "modeopt", "criterion": "none"}),
-        "greedy, unconstrained": (4, {"strategy": "modeopt", "criterion": "none", "step_risk": "none"}),
+        "ModeOpt, factorised entropy": (3, {"strategy": "modeopt", "criterion": "factorised"}),
+        "ModeOpt, indicator's entropy": (3, {"strategy": "modeopt", "criterion": "indicator"}),
+        "ModeOpt, BALD": (3, {"strategy": "modeopt", "criterion": "bald"}),
+        "greedy, constrained": (3, {"strategy": "modeopt", "criterion": "none"}),
+        "greedy, unconstrained": (3, {"strategy": "modeopt", "criterion": "none", "step_risk": "none"}),
     }
     rows = ((name, *_row("room1", seeds, **settings)) for name, (seeds, settings) in variants.items())
     table("Strategies in Room 1: medians and quartiles, two runs at a time", ("Strategy", *HEADER), rows)

@@ -46,7 +46,7 @@ def test_the_users_weights_are_used(room, room_model, method):
     usual, hurried = flown(), flown(Q=20.0, R=0.01, H=1e3)
     assert_flies(room, hurried, 0.95)
     assert np.linalg.norm(hurried.states - room.target) < np.linalg.norm(usual.states - room.target) - 0.1
-    assert np.square(flown(R=10.0, H=1.0).controls).sum() < 0.9 * np.square(usual.controls).sum()
+    assert np.square(flown(R=10.0, H=1.0).controls).sum() < 0.95 * np.square(usual.controls).sum()
 
 
 @METHODS

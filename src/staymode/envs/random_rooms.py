@@ -24,7 +24,8 @@ def random_room(seed: int = 0) -> Room:
         swirl = rng.uniform(0, 0.05), rng.normal(0, 0.7, (2, 2)), rng.uniform(0, 2 * np.pi, 2)
         room = Room(airs, (0, 0), (0, 0), swirl=swirl)
         try:
-            room.start, room.target = random_problem(room, int(rng.integers(2**32)))
+            # A room in which a problem is this easy to find has plenty more.
+            room.start, room.target = random_problem(room, int(rng.integers(2**32)), tries=500)
         except ValueError:
             continue
         return room
@@ -42,7 +43,7 @@ def _shape(rng: np.random.Generator) -> Floats:
     return centre + (1 + lobes[:, None]) * (outline - centre)
 
 
-def random_problem(room: Room, seed: int = 0, *, clearance: float = 0.45) -> tuple[Floats, Floats]:
+def random_problem(room: Room, seed: int = 0, *, clearance: float = 0.45, tries: int = 50_000) -> tuple[Floats, Floats]:
     """A start and a target whose straight line crosses a patch.
 
     A way round exists that keeps `clearance` metres from every patch and wall.
@@ -53,7 +54,7 @@ def random_problem(room: Room, seed: int = 0, *, clearance: float = 0.45) -> tup
     piece, _ = ndimage.label(_CELL * ndimage.distance_transform_edt(free) >= clearance + _CELL / 2)
     cells = np.argwhere(piece > 0)
     along = np.linspace(0, 1, 100)[:, None]
-    for a, b in cells[rng.integers(len(cells), size=(500, 2))] if len(cells) else []:
+    for a, b in cells[rng.integers(len(cells), size=(tries, 2))] if len(cells) else []:
         start, target = points[*a], points[*b]
         length = np.linalg.norm(target - start)
         crossed = length * (~np.isin(room.mode(start + along * (target - start)), room.allowed)).mean()

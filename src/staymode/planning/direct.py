@@ -125,9 +125,10 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: b
             stages = replace(stages, offsets=means[1:] - np.array(setting.dynamics.step(means[:-1], solution.controls)))
         objective = replace(objective, stages=stages)
         if problem.step_risk is not None:
-            objective = replace(
-                objective, chance=10.0 ** (1 + round_), least_odds=0.15 - float(logit(problem.step_risk))
-            )
+            # A growing penalty, sized by the other costs so that none of them can buy a violation.
+            unit = 1 + abs(float(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost))
+            least_odds = 0.15 - float(logit(problem.step_risk))
+            objective = replace(objective, chance=unit * 10.0 ** (round_ - 2), least_odds=least_odds)
         solution = improve(setting, objective, solution.controls, 25)
         if round_ and solution.iterations <= 1 and problem.step_risk is None:
             break
