@@ -9,6 +9,7 @@ from scipy.special import entr, ndtr
 import staymode as sm
 from staymode import envs
 from staymode.exploration import criteria
+from staymode.exploration.belief import bounds_for
 from staymode.gp.runtime import numerical
 from staymode.rollout.setting import Setting
 
@@ -133,3 +134,10 @@ def test_an_unsupported_environment_is_explained(change, cause):
     vars(env).update(change)
     with pytest.raises(sm.InputError, match=cause):
         sm.explore(env, DATA, ROOM.target)
+
+
+@pytest.mark.parametrize("limit", [3, 100, np.inf])
+def test_a_vast_observation_space_does_not_coarsen_the_gate(limit):
+    span, _, _, resolution = bounds_for(DATA, ROOM.start, ROOM.target, (-limit, limit), None)
+    assert (span[0, :2] <= -3).all() and (span[1, :2] >= 3).all()
+    assert (np.ptp(span[:, :2], axis=0) / 10 if resolution is None else resolution).max() < 0.8

@@ -107,6 +107,11 @@ def test_noiseless_float32_dynamics_get_a_certified_plan(room):
     assert sm.plan(model, room.start, room.target).certified
 
 
+def test_exact_whole_number_dynamics_have_no_noise(room):
+    states, controls, _ = (np.rint(array).astype(int) for array in room.sample(2000))
+    assert max(sm.fit(sm.Transitions(states, controls, states + controls)).summary().modes[0].noise_std) < 1e-3
+
+
 def test_a_mode_with_two_percent_of_the_rows():
     patch = envs.Air((0.3, -0.4), (0.003, 0.003), [envs.ellipse((1, 1), (0.48, 0.48))])
     model = sm.fit(transitions(envs.Room([CALM.airs[0], patch], (0, 0), (0, 0)), 2000))

@@ -104,10 +104,11 @@ class Belief:
 
 def bounds_for(
     data: Transitions, start: Floats, target: Floats, state_limits: Limits, control_limits: Limits
-) -> tuple[Floats, Floats, Floats]:
-    """The span to scale by, the state limits and the control limits.
+) -> tuple[Floats, Floats, Floats, Floats | None]:
+    """The span to scale by, the state limits, the control limits, and a resolution if the usual one won't do.
 
-    Where a state has no limits, its span is that of the data, the start and the target, with room for a detour.
+    A tenth of a range that is unbounded, or vast beside the task, would hide every patch on the way. Such a state
+    takes its span and resolution from the task's size.
     """
     if not len(data):
         raise InputError("initial_data has no rows; exploring starts from a few dozen transitions near the start.")
@@ -118,7 +119,15 @@ def bounds_for(
         raise InputError(f"The target {target.tolist()} lies outside the state limits {walls.tolist()}.")
     known = np.vstack([data.states, start, target])
     low, high = np.nanmin(known, axis=0), np.nanmax(known, axis=0)
-    room = 0.4 * np.ptp(data.states, axis=0) * np.nanmax((high - low) / (np.ptp(data.states, axis=0) + 1e-300))
+    widths = walls[1] - walls[0]
+    units = np.where(np.isfinite(widths), widths, np.ptp(data.states, axis=0)) + 1e-12
+    # The task's size, as the side of a box that has the limits' proportions, or else the first data's.
+    shares = (high - low) / units
+    size = units * np.where(np.isfinite(widths), shares[np.isfinite(widths)].max(initial=0), shares.max())
+    vast = (widths > 4 * size) & ~np.array(data.schema.is_angle)
+    span = np.where(vast, np.clip((low + high) / 2 + np.outer([-1.5, 1.5], size), *walls), walls)
+    span = np.where(np.isfinite(span), span, [[-np.pi], [np.pi]])
     controls = data.inputs[:, len(start) :]
     reach = checked_limits("control_limits", control_limits, np.array([controls.min(axis=0), controls.max(axis=0)]))
-    return np.hstack([np.where(np.isfinite(walls), walls, [low - room, high + room]), reach]), walls, reach
+    resolution = np.where(vast, size / 8, np.ptp(span, axis=0) / 10) if vast.any() else None
+    return np.hstack([span, reach]), walls, reach, resolution

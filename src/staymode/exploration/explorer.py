@@ -100,8 +100,9 @@ class Explorer:
         )
         self._on_episode = on_episode
         noise = None if max_noise is None else positive("max_noise", max_noise, size)
-        bounds = bounds_for(initial_data, self.start, self.target, state_limits, control_limits)
-        world = World(initial_data, *bounds, GatePrior(lengthscales=resolution), nominal, noise, seed)
+        span, walls, reach, finer = bounds_for(initial_data, self.start, self.target, state_limits, control_limits)
+        gate = GatePrior(lengthscales=finer if resolution is None else resolution)
+        world = World(initial_data, span, walls, reach, gate, nominal, noise, seed)
 
         self.episodes: list[Episode] = []
         self._steps: list[tuple[Transitions, bool]] = []

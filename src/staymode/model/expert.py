@@ -127,7 +127,9 @@ class ExpertFitter:
 
     def __init__(self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool) -> None:
         self.x, self.y, self.scaling, self.small = x, y, scaling, small
-        self.noise_floor = NOISE_FLOOR + np.array([rounding_variance(column) for column in y.T])
+        # Whole numbers that a line fits exactly were never rounded.
+        rounding = [rounding_variance(column) for column in y.T]
+        self.noise_floor = NOISE_FLOOR + np.minimum(rounding, self.linear_residual(np.ones(len(x))) - NOISE_FLOOR)
         self._luck = rng.random(len(x))
 
     def fit(

@@ -60,7 +60,9 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     modes, priors = _modes_and_priors(options)
     fewest = max(FEWEST_ROWS, 5 * (modes or 1)) if options.states else 2
     if len(x) < fewest:
-        raise InputError(f"Fitting needs at least {fewest} rows, but there are {len(x)} samples.")
+        raise InputError(
+            f"Fitting needs at least {fewest} rows, but there are {len(x)}{' samples' * (not options.states)}."
+        )
     rng = np.random.default_rng(as_count("seed", options.seed, 2**63, least=0))
     robust = modes != 1 if options.robust is None else options.robust
     rows = len(x)

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from staymode import limits
 from staymode.data import Floats
 from staymode.errors import InputError
-from staymode.gp.runtime import Array
+from staymode.gp.runtime import Array, bucket
 from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
@@ -62,7 +62,7 @@ class GateDesign:
         labels = found.shares[used].argmax(axis=1)
         depths = margins(rows.points, labels, resolution, max(modes, 2)) if self.states else rows.shift
         fit = self._best_fit(
-            rows, depths, resolution, self._slots(len(inputs), len(points)), lone=found.counts.min() < 1
+            rows, depths, resolution, self._slots(len(inputs), len(points), resolution), lone=found.counts.min() < 1
         )
         log_gate = np.log(neighbours.vote((), found.shares))
         log_gate[used] = fit.left_out if modes > 1 else 0
@@ -104,10 +104,11 @@ class GateDesign:
         given = dict(zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates))))
         return np.array([given[owner] for owner in owners]) / scaling.feature_scale[columns]
 
-    def _slots(self, inputs: int, rows: int) -> int:
+    def _slots(self, inputs: int, rows: int, resolution: Floats) -> int:
         usual = _SLOTS[min(inputs, 4)]
-        if self.prior.lengthscales is not None and inputs > 1:
-            usual *= 2
+        if self.prior.lengthscales is not None and not self.wary:
+            needed = min(2 * np.prod(np.maximum(2 / resolution, 1)), rows, limits.INDUCING_POINTS)
+            usual = bucket(int(needed), usual)
         return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
 
     def _best_fit(self, rows: GateRows, depths: Floats, resolution: Floats, slots: int, *, lone: bool) -> GateFit:
