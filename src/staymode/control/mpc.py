@@ -25,6 +25,8 @@ from staymode.rollout.setting import Setting
 # Each call takes one step from the last call's answer, or a few after a new route.
 _ITERATIONS, _AFRESH = 1, 3
 _MEMORY = 6
+# How much more firmly the end of the path is held than the way to it.
+_AT_THE_END = 40.0
 # A surprise of more than this share of a state's range is a knock, not a steady disturbance.
 _KNOCK = 0.05
 
@@ -155,7 +157,7 @@ class MPC:
         stages = replace(
             stages,
             reference=self._window(self._path, self._step + 1),
-            tracking=stages.tracking * (live + 9.0 * (ahead == left))[:, None, None],
+            tracking=stages.tracking * (live * np.where(ahead >= left, _AT_THE_END, 1.0))[:, None, None],
             rest=self._window(self._rest, self._step),
             state_limits=np.where(live[:, None, None], stages.state_limits, [[-np.inf], [np.inf]]),
             offsets=np.tile(self._disturbance, (self.horizon, 1)),
