@@ -164,6 +164,11 @@ class MPC:
             care=live * 1.0,
         )
         objective = replace(self._objective, stages=stages)
+        if left == 0:
+            # The guess flies on past the end, so the first hold starts from controls that ignore the gate.
+            self._guess = np.array(
+                solve(self._setting.dynamics, replace(objective, risk=0.0), here, self._guess, 2, 0.02).controls
+            )
         return to_numpy(
             solve(
                 self._setting.dynamics,
