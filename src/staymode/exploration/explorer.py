@@ -217,7 +217,7 @@ class Explorer:
     def _brief(self, belief: Belief, state: Floats) -> Brief:
         setting = belief.setting(state)
         moves = (self._belief.world.initial_data.increments / setting.states.scale)[:, route_axes(setting)]
-        stride = max(float(np.quantile(np.linalg.norm(moves, axis=1), 0.6)), 0.5 * setting.survey.resolution.mean())
+        stride = max(float(np.quantile(np.linalg.norm(moves, axis=1), 0.75)), 0.5 * setting.survey.resolution.mean())
         rules = self.step_risk, self._planning["delta"], stride, self._planning["horizon"]
         return Brief(setting, self._scout, self._criterion, *rules)
 

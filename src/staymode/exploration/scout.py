@@ -15,8 +15,8 @@ from staymode.rollout.setting import Setting
 SEEN = 0.6
 # Distances are in resolutions, and tolls in multiples of the toll on known, safe ground.
 _SPACING = 0.08
-_UNKNOWN_TOLL = 1.0
-_BERTH_TOLL = 8.0
+_UNKNOWN_TOLL = 2.0
+_BERTH_TOLL = 12.0
 _BERTH = 1.3
 _WALL_TOLL = 300.0
 _DEAD_END_TOLL = 6.0
@@ -77,17 +77,15 @@ class Scout:
         odds = log_odds(setting, nodes)
         unseen = np.log(len(setting.desired) / max(setting.host.gate.classes - len(setting.desired), 1))
         points = setting.gate_points(nodes)
-        toll = (
-            1
-            + _UNKNOWN_TOLL * (expit(-odds) + 0.5 * np.minimum(survey.gaps(points), 1.5))
-            + _WALL_TOLL * expit(min(unseen, 0) - 3 - odds) ** 2
-        )
+        # New ground is crossed in short steps, so a known trail is worth a long way round.
+        new = np.clip(survey.gaps(points) - 0.4, 0, 1)
+        toll = 1 + expit(-odds) + _UNKNOWN_TOLL * new + _WALL_TOLL * expit(min(unseen, 0) - 3 - odds) ** 2
 
         def nearness(places: Floats) -> Floats:
             gaps = KDTree(places / survey.resolution).query(points / survey.resolution)[0]
             return np.exp(-0.5 * (gaps / _BERTH) ** 2)
 
-        toll += _BERTH_TOLL * nearness(survey.rows.points[~np.isin(survey.modes, setting.desired)])
+        toll += _BERTH_TOLL * (0.4 + 0.6 * new) * nearness(survey.rows.points[~np.isin(survey.modes, setting.desired)])
         for end in self.dead_ends:
             toll += _DEAD_END_TOLL * nearness(setting.gate_points(end[None])) ** 2
         axes = self.roadmap.axes
