@@ -76,7 +76,10 @@ def drift():
 
 
 def _casadi_solver(dynamics, objective, steps):
-    """The same model and cost by multiple shooting, with IPOPT warm-started as its documentation advises."""
+    """The same model and cost by multiple shooting, with IPOPT warm-started as its documentation advises.
+
+    It uses exact Hessians: with its limited-memory ones it is far slower here.
+    """
     import casadi as ca
 
     def basis(gp, x):
@@ -86,7 +89,8 @@ def _casadi_solver(dynamics, objective, steps):
         return ca.exp(ca.DM(inducing) @ x_scaled - 0.5 * squares), inducing, x_scaled
 
     expert, gate, size = dynamics.experts[0].gp, dynamics.gate.gp, len(dynamics.gate.gp.basis.active)
-    states, controls = ca.MX.sym("x", 2, steps), ca.MX.sym("u", 2, steps)
+    unknowns = ca.MX.sym("z", 4, steps)
+    states, controls = unknowns[:2, :], unknowns[2:, :]
     given = ca.MX.sym("p", 9, steps)  # each step's start, reference, rest, offset and tracking weight
     care = given[8, :] > 0
     before = ca.horzcat(given[:2, 0], states[:, :-1])
@@ -109,15 +113,10 @@ def _casadi_solver(dynamics, objective, steps):
         variance += ca.sum1(slope * (ca.DM(objective.stages.spreads[0]) @ slope))
         risk = -ca.log(0.5 + 0.5 * ca.erf(mean / ca.sqrt(2 * (1 + variance))) + 1e-300)
         cost += objective.risk * ca.sum2(care * exposure * risk) / 4
-    problem = {"x": ca.vec(ca.vertcat(states, controls)), "p": ca.vec(given), "f": cost, "g": ca.vec(defects)}
+    problem = {"x": ca.vec(unknowns), "p": ca.vec(given), "f": cost, "g": ca.vec(defects)}
     ipopt = {"print_level": 0, "sb": "yes", "tol": 1e-2, "warm_start_init_point": "yes", "mu_init": 1e-4}
     ipopt |= {f"warm_start_{name}_push": 1e-6 for name in ("bound", "mult_bound", "slack_bound")}
-    return {
-        name: ca.nlpsol(
-            "mpc", "ipopt", problem, {"print_time": False, "ipopt": ipopt | {"hessian_approximation": name}}
-        )
-        for name in ("exact", "limited-memory")
-    }
+    return ca.nlpsol("mpc", "ipopt", problem, {"print_time": False, "ipopt": ipopt})
 
 
 def peer():
@@ -138,34 +137,34 @@ def peer():
 
     def rows():
         yield "staymode", 1e3 * np.median(ours), 1.0, 1.0
-        for name, solver in _casadi_solver(controller._setting.host, calls[0][0], 20).items():
-            seconds, ratios, multipliers = [], [], {}
-            for objective, here, guess, cost in calls:
-                stages = objective.stages
-                given = np.column_stack(
-                    [
-                        np.tile(here, (20, 1)),
-                        stages.reference,
-                        stages.rest,
-                        stages.offsets,
-                        stages.tracking[:, 0, 0],
-                    ]
-                )
-                low, high = (
-                    np.hstack([stages.state_limits[:, side], np.tile(objective.control_limits[side], (20, 1))]).ravel()
-                    for side in (0, 1)
-                )
-                first = np.hstack([stages.reference, guess]).ravel()
-                found, took = timed(solver, x0=first, p=given.ravel(), lbx=low, ubx=high, lbg=0, ubg=0, **multipliers)
-                multipliers = {"lam_x0": found["lam_x"], "lam_g0": found["lam_g"]}
-                seconds.append(took)
-                ratios.append(float(found["f"]) / cost)
-            yield (
-                f"IPOPT, {name} Hessian",
-                1e3 * np.median(seconds),
-                np.median(seconds) / np.median(ours),
-                np.median(ratios),
+        solver = _casadi_solver(controller._setting.host, calls[0][0], 20)
+        seconds, ratios, multipliers = [], [], {}
+        for objective, here, guess, cost in calls:
+            stages = objective.stages
+            given = np.column_stack(
+                [
+                    np.tile(here, (20, 1)),
+                    stages.reference,
+                    stages.rest,
+                    stages.offsets,
+                    stages.tracking[:, 0, 0],
+                ]
             )
+            low, high = (
+                np.hstack([stages.state_limits[:, side], np.tile(objective.control_limits[side], (20, 1))]).ravel()
+                for side in (0, 1)
+            )
+            first = np.hstack([stages.reference, guess]).ravel()
+            found, took = timed(solver, x0=first, p=given.ravel(), lbx=low, ubx=high, lbg=0, ubg=0, **multipliers)
+            multipliers = {"lam_x0": found["lam_x"], "lam_g0": found["lam_g"]}
+            seconds.append(took)
+            ratios.append(float(found["f"]) / cost)
+        yield (
+            "CasADi with IPOPT",
+            1e3 * np.median(seconds),
+            np.median(seconds) / np.median(ours),
+            np.median(ratios),
+        )
 
     table(
         "One MPC step in Room 1, horizon 20",

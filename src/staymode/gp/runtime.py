@@ -17,7 +17,7 @@ Array = Any
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_BLOCK_SIZES = (128, 1024, 8192)
+_BLOCK_SIZES = (128, 1024, 4096)
 
 
 class _OneBlasThread:
