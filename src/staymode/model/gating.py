@@ -107,7 +107,7 @@ class GateDesign:
     def _slots(self, inputs: int, rows: int, resolution: Floats) -> int:
         usual = _SLOTS[min(inputs, 4)]
         if self.prior.lengthscales is not None and not self.wary:
-            needed = min(2 * np.prod(np.maximum(2 / resolution, 1)), rows, limits.INDUCING_POINTS)
+            needed = min(2 * float(np.prod(np.maximum(2 / resolution, 1))), rows, limits.INDUCING_POINTS)
             usual = bucket(int(needed), usual)
         return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
 

@@ -37,7 +37,7 @@ class Objective:
     risk: on −log Pr(desired mode), along the whole path (4.63).
     chance: on the squared shortfall of the log odds from `least_odds` (4.41).
     doubt: on the dynamics' epistemic variance.
-    energy: on the Riemannian energy (4.46), with λ as `metric_weight`, which is None if it isn't used.
+    energy: on the Riemannian energy (4.46), under `caution` and with λ as `metric_weight`, None if unused.
     """
 
     stages: Stages
@@ -49,6 +49,7 @@ class Objective:
     least_odds: Array = 0.0
     doubt: Array = 0.0
     energy: Array = 0.0
+    caution: Array = 1.0
     metric_weight: Array = None
     user_cost: UserCost | None = static(default=None)
 
@@ -85,7 +86,7 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array) -> Arr
     terms = objective.risk * exposure * jax.nn.softplus(-log_odds)
     terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
     if objective.metric_weight is not None:
-        tensor = metric(dynamics, points, objective.metric_weight, log_odds)
+        tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.caution)
         terms += objective.energy * (move[:, :, None] * tensor * move[:, None]).sum(axis=(1, 2))
     doubt = dynamics.doubt(*_split(copies[:, -1], dynamics.state_dim)[:2])
     noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6

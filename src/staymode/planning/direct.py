@@ -60,7 +60,10 @@ class Energy:
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         energy = caution * LENGTH_WEIGHT * problem.horizon / 2
         objective = replace(
-            quadratic_objective(problem), energy=energy, metric_weight=checked_weight(self.metric_weight)
+            quadratic_objective(problem),
+            energy=energy,
+            caution=min(caution, 10.0),
+            metric_weight=checked_weight(self.metric_weight),
         )
         return _optimise(problem, objective, route, gaussian=False)
 

@@ -30,6 +30,7 @@ class Manifold:
     control: Array
     spread: Array
     weight: Array
+    caution: Array
 
     def metric(self, x: Array) -> Array:
         states = jnp.tile(self.state, (len(x), 1)).at[:, self.axes].set(x)
@@ -37,7 +38,7 @@ class Manifold:
         points = self.dynamics.gate_points(states, controls)
         log_odds = self.dynamics.log_odds(points, jnp.tile(self.spread, (len(x), 1, 1)))
         lift = embedding(self.dynamics, states, controls)[:, :, self.axes]
-        return jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds) @ lift
+        return jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds, self.caution) @ lift
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,15 @@ class Geodesic:
         if len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
             first = follow(problem, route)[0]
             means, covariances = moments(setting, policy_for(problem, first), problem.propagation, problem.seed)
-            spread = caution**0.5 * gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(axis=0)
+            spread = gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(axis=0)
             manifold = Manifold(
-                setting.dynamics, axes, setting.origin, setting.at_rest, spread, checked_weight(self.metric_weight)
+                setting.dynamics,
+                axes,
+                setting.origin,
+                setting.at_rest,
+                spread,
+                checked_weight(self.metric_weight),
+                min(caution, 10.0),
             )
             path, converged = geodesic(Manifold.metric, manifold, route[:, axes])
             curve = np.tile(setting.origin, (len(_CURVE), 1))
