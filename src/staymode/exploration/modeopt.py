@@ -72,7 +72,7 @@ def _pace(brief: Brief, prospect: Prospect, farthest: float, steps: int) -> Floa
 
 def _optimise(brief: Brief, guess: Floats, aims: Floats) -> Floats:
     setting, steps = brief.setting, len(guess)
-    spreads = brief.spreads(guess)[1]
+    spreads = brief.spreads(guess, "sampled")[1]
     least = np.repeat([SLACK - logit(min(brief.step_risk, 1 - 1e-9)), 0.02], steps)
     constrained = slice(0 if brief.step_risk < 1 else steps, None)
 

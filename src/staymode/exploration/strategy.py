@@ -38,9 +38,9 @@ class Brief:
     stride: float
     horizon: int
 
-    def spreads(self, controls: Floats) -> tuple[Floats, Floats]:
+    def spreads(self, controls: Floats, method: str = "linearised") -> tuple[Floats, Floats]:
         """Under open-loop `controls`: the expected states after each, and their gate features' covariance."""
-        means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), "linearised")
+        means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), method)
         return means[1:], gate_spreads(self.setting, means[1:], controls, covariances[1:], blur=0)
 
     def risks(self, controls: Floats, steps: int | None = None) -> Floats:
@@ -48,7 +48,9 @@ class Brief:
 
         The solver's linearised figure runs low at the frontier, so this one averages over the state's spread.
         """
-        means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), "linearised")
+        # Over many steps the dynamics' errors add up, which only sampling whole functions shows.
+        method = "linearised" if steps == 1 else "sampled"
+        means, covariances = moments(self.setting, Policy.open_loop(self.setting, controls), method)
         values, axes = np.linalg.eigh(covariances[1:][:steps])
         normals = ndtri(scatter(_SAMPLES // 2, means.shape[1]))
         normals = np.vstack([normals, -normals]) / np.sqrt((normals**2).mean(axis=0))
