@@ -19,7 +19,7 @@ from staymode.exploration.criteria import CRITERIA
 from staymode.exploration.journal import Entry, Journal, task_of
 from staymode.exploration.modeopt import open_loop_episode
 from staymode.exploration.records import BeliefMap, Episode, Exploration
-from staymode.exploration.scout import Scout
+from staymode.exploration.scout import WALL, Scout
 from staymode.exploration.strategy import Brief
 from staymode.gp.runtime import numerical
 from staymode.model import GatePrior
@@ -207,7 +207,7 @@ class Explorer:
         self._scout = Scout(Roadmap(setting, problem.target), self._dead_ends)
         worst = self._scout.prospect(setting, setting.origin).risks.max()
         known = worst < self.step_risk and self.plan.reason == "out_of_reach"
-        self._obstacles.append("walled_off" if worst > 0.8 else "out_of_reach" if known else "")
+        self._obstacles.append("walled_off" if worst > WALL else "out_of_reach" if known else "")
         path = setting.states.scaled(self.plan.states)
         plausible = self._scout.trace(setting, path).risks.max() < min(self.step_risk, 0.3)
         self._adaptive = Adaptive(path if plausible and self.plan.reason != "out_of_reach" else None)

@@ -13,6 +13,8 @@ from staymode.rollout.setting import Setting
 
 # Flights scatter, so ground counts as seen only well inside the distance that a row vouches for.
 SEEN = 0.6
+# The risk past which a place counts as part of a wall.
+WALL = 0.8
 # Distances are in resolutions, and tolls in multiples of the toll on known, safe ground.
 _SPACING = 0.08
 _UNKNOWN_TOLL = 2.0
@@ -52,8 +54,17 @@ class Scout:
 
     def prospect(self, setting: Setting, state: Floats, *, homeward: bool = False) -> Prospect:
         """The way from `state` to the target, or back to the start."""
-        roadmap = self.roadmap
         toll = self._toll(setting)
+        prospect = self._cheapest(setting, state, toll, homeward)
+        if prospect.risks[0] < 0.5 and prospect.risks.max() > WALL:
+            # No way round is so long that a wall is better.
+            walls = expit(-log_odds(setting, self.roadmap.nodes)) > 0.65
+            other = self._cheapest(setting, state, toll + 10 * _WALL_TOLL * walls, homeward)
+            return min(prospect, other, key=lambda each: each.risks.max())
+        return prospect
+
+    def _cheapest(self, setting: Setting, state: Floats, toll: Floats, homeward: bool) -> Prospect:
+        roadmap = self.roadmap
         goal = 0 if homeward else int(roadmap.goals[roadmap.search(toll)[0][roadmap.goals].argmin()])
         return self.trace(setting, roadmap.route_from(state, toll, roadmap.search(toll, source=goal)), smoothing=0.3)
 
