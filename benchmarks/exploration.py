@@ -52,12 +52,12 @@ def rooms():
 def strategies():
     variants = {
         "adaptive, joint entropy": (20, {}),
-        "ModeOpt, joint entropy": (10, {"strategy": "modeopt"}),
-        "ModeOpt, factorised entropy": (2, {"strategy": "modeopt", "criterion": "factorised"}),
-        "ModeOpt, indicator's entropy": (2, {"strategy": "modeopt", "criterion": "indicator"}),
-        "ModeOpt, BALD": (2, {"strategy": "modeopt", "criterion": "bald"}),
-        "greedy, constrained": (2, {"strategy": "modeopt", "criterion": "none"}),
-        "greedy, unconstrained": (2, {"strategy": "modeopt", "criterion": "none", "step_risk": "none"}),
+        "ModeOpt, joint entropy": (20, {"strategy": "modeopt"}),
+        "ModeOpt, factorised entropy": (5, {"strategy": "modeopt", "criterion": "factorised"}),
+        "ModeOpt, indicator's entropy": (5, {"strategy": "modeopt", "criterion": "indicator"}),
+        "ModeOpt, BALD": (5, {"strategy": "modeopt", "criterion": "bald"}),
+        "greedy, constrained": (5, {"strategy": "modeopt", "criterion": "none"}),
+        "greedy, unconstrained": (5, {"strategy": "modeopt", "criterion": "none", "step_risk": "none"}),
     }
     rows = ((name, *_row("room1", seeds, **settings)) for name, (seeds, settings) in variants.items())
     table("Strategies in Room 1: medians and quartiles, two runs at a time", ("Strategy", *HEADER), rows)
