@@ -7,6 +7,7 @@ import staymode as sm
 
 @pytest.fixture(scope="session")
 def version1():
+    """Files that release 0.1.0 wrote. Never write them again: if a test of them fails, mend the reader."""
     return Path(__file__).parent / "version1"
 
 

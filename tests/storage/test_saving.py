@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -33,6 +34,15 @@ def test_version_1_files_open_and_predict_what_they_did(version1, old_model, old
     assert_allclose(old_model.log_density(data), recorded["log_density"], rtol=1e-6)
     assert_array_equal(old_plan.controls, recorded["plan_controls"])
     assert_array_equal(old_plan.gains, recorded["plan_gains"])
+
+
+def test_a_version_1_exploration_opens_and_its_journal_resumes(version1, old_model, tmp_path):
+    old, room = sm.load(version1 / "exploration.npz"), room1(exploring=True)
+    assert_identical(old.model, old_model)
+    assert (old.status, len(old.initial_data), len(old.data)) == ("budget", 120, 123)
+    journal = shutil.copy(version1 / "journal.jsonl", tmp_path)
+    resumed = sm.explore(room, old.initial_data, room.target, max_episodes=1, episode_steps=3, journal=journal)
+    assert_identical(old.episodes, resumed.episodes)
 
 
 def test_a_loaded_model_predicts_and_plans_bit_for_bit(tmp_path):
