@@ -9,6 +9,8 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_path
 
+from staymode.gp.compiling import keep_traces
+
 
 def enable_cache(folder: str | os.PathLike[str] | None = None) -> Path | None:
     """Keep compiled code in `folder`, for all of this process's JAX code, and return the folder.
@@ -31,6 +33,7 @@ def enable_cache(folder: str | os.PathLike[str] | None = None) -> Path | None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
     compilation_cache.reset_cache()  # JAX opens the cache once, and may already have.
+    keep_traces(path)
     # A damaged entry or a full disk only costs a compilation.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     return path

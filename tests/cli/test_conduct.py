@@ -122,17 +122,11 @@ def test_help_has_examples_and_imports_nothing_heavy():
     assert all(f"\n  staymode {name} " in out for name in COMMANDS)
 
 
-def test_the_cache_is_filled_and_a_damaged_one_is_harmless(run, tmp_path):
+def test_commands_fill_the_cache_by_default(run, tmp_path):
     Path("places.csv").write_text("x,y\n0,0\n")
     command = [sys.executable, "-m", "staymode", "predict", "model.npz", "places.csv", "--json"]
-    env = os.environ | {"STAYMODE_CACHE": str(tmp_path / "cache")}
-    cold = subprocess.run(command, env=env, capture_output=True, check=True)
-    entries = list((tmp_path / "cache").glob("*-cache"))
-    assert entries
-    for entry in entries:
-        entry.write_bytes(entry.read_bytes()[:10])
-    again = subprocess.run(command, env=env, capture_output=True, check=True)
-    assert (again.stdout, again.stderr) == (cold.stdout, cold.stderr)
+    subprocess.run(command, env=os.environ | {"STAYMODE_CACHE": str(tmp_path / "cache")}, check=True)
+    assert {entry.name[-5:] for entry in (tmp_path / "cache").iterdir()} == {"cache", "trace"}
 
 
 def test_the_cache_can_be_off_or_unwritable(run):

@@ -8,7 +8,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
 from staymode.gp import regression, runtime
-from staymode.gp.sparse import JITTER, choose_basis
+from staymode.gp.inducing import choose_inducing
+from staymode.gp.sparse import JITTER
 
 collapsed_bound = jax.jit(regression.collapsed_bound)
 
@@ -100,10 +101,10 @@ def test_draws_have_the_posterior_s_moments(problem):
     assert_allclose(values.var(axis=1), captured, rtol=0.03)
 
 
-def test_chosen_inducing_inputs_skip_repeats_and_unusable_rows(problem):
-    candidates = np.vstack([np.tile(problem.z[:5], (4, 1)), problem.test])
-    basis = choose_basis("se", problem.lengthscales, candidates, np.arange(36) < 20, 16, 2, 1e-6)
-    chosen = np.array(basis.inducing)[np.array(basis.active) > 0]
+def test_chosen_inducing_inputs_skip_repeats(problem):
+    candidates = np.tile(problem.z[:5], (4, 1))
+    inducing, active = choose_inducing("se", problem.lengthscales, candidates, 16, 1e-6, kept=2)
+    chosen = inducing[active > 0]
     assert sorted(map(tuple, chosen)) == sorted(map(tuple, problem.z[:5]))
     assert_allclose(chosen[:2], candidates[:2])
 

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +10,8 @@ from staymode import limits
 from staymode.control.escape import Escape
 from staymode.data import Floats, as_count
 from staymode.errors import InputError
-from staymode.gp.runtime import Array, numerical, to_numpy
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.planning.costs import Objective
@@ -44,7 +44,7 @@ class Action:
     status: str
 
 
-@jax.jit
+@compiled
 def _odds_at(dynamics: Dynamics, state: Array, control: Array) -> Array:
     return dynamics.log_odds(dynamics.gate_points(state[None], control[None]))[0]
 
@@ -163,22 +163,11 @@ class MPC:
             offsets=np.tile(self._disturbance, (self.horizon, 1)),
             care=live * 1.0,
         )
-        objective = replace(self._objective, stages=stages)
+        dynamics, objective = self._setting.dynamics, replace(self._objective, stages=stages)
         if left == 0:
             # The guess flies on past the end, so the first hold starts from controls that ignore the gate.
-            self._guess = np.array(
-                solve(self._setting.dynamics, replace(objective, risk=0.0), here, self._guess, 2, 0.02).controls
-            )
-        return to_numpy(
-            solve(
-                self._setting.dynamics,
-                objective,
-                here,
-                self._guess,
-                _ITERATIONS if self._step else _AFRESH,
-                0.02,
-            )
-        )
+            self._guess = solve(dynamics, replace(objective, risk=0.0), here, self._guess, 2, 0.02).controls
+        return solve(dynamics, objective, here, self._guess, _ITERATIONS if self._step else _AFRESH, 0.02)
 
     def _fallback(self, here: Floats) -> Floats:
         gain = self._gains[min(self._step, len(self._gains) - 1)]

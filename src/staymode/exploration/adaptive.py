@@ -11,6 +11,7 @@ from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import SEEN, Prospect
 from staymode.exploration.strategy import Brief
+from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, map_rows
 from staymode.planning.roadmap import along, log_odds
 from staymode.rollout.dynamics import Dynamics
@@ -22,8 +23,8 @@ _WEAVE = 0.25
 _PATIENCE = 3
 
 
-@partial(jax.jit, static_argnums=0)
-def _worth(criterion: Criterion, dynamics: Dynamics, points: Array) -> Array:
+@compiled
+def _worth(dynamics: Dynamics, points: Array, *, criterion: Criterion) -> Array:
     return jax.vmap(lambda point: criterion(dynamics, point[None]))(points)
 
 
@@ -103,5 +104,6 @@ def _landing(brief: Brief, prospect: Prospect, frontier: int) -> float:
     doubtful = prospect.risks[within] > max(brief.delta / 40, 0.3 * prospect.risks[: frontier + 1].max())
     if unseen.any() or not doubtful.any():
         return float(farthest)
-    worth = map_rows(partial(_worth, brief.criterion), setting.dynamics, setting.gate_points(prospect.route[within]))
+    points = setting.gate_points(prospect.route[within])
+    worth = map_rows(partial(_worth, criterion=brief.criterion), setting.dynamics, points)
     return float(distances[within[np.where(doubtful, worth + 1e-9 * within, -np.inf).argmax()]])

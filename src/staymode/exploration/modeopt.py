@@ -1,6 +1,6 @@
 """ModeOpt as published (6.2): open-loop episodes that trade information against nearness to the target."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import SEEN, Prospect
 from staymode.exploration.strategy import SLACK, Brief
+from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, to_numpy
 from staymode.rollout.dynamics import Dynamics
 
@@ -22,9 +23,9 @@ _NEARNESS = 1.0
 _EFFORT = 0.02
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled
 def _terms(
-    criterion: Criterion, dynamics: Dynamics, ends: tuple[Array, Array], spreads: Array, controls: Array
+    dynamics: Dynamics, ends: tuple[Array, Array], spreads: Array, controls: Array, *, criterion: Criterion
 ) -> tuple[Array, Array]:
     """The negated objective, then each step's log odds and how far it is inside the data's box; and their Jacobian."""
     start, aims = ends
@@ -78,8 +79,8 @@ def _optimise(brief: Brief, guess: Floats, aims: Floats) -> Floats:
 
     @lru_cache(maxsize=1)
     def terms(flat: tuple[float, ...]) -> tuple[Floats, Floats]:
-        ends = setting.origin, aims
-        return to_numpy(_terms(brief.criterion, setting.dynamics, ends, spreads, np.reshape(flat, guess.shape)))
+        ends, controls = (setting.origin, aims), np.reshape(flat, guess.shape)
+        return to_numpy(_terms(setting.dynamics, ends, spreads, controls, criterion=brief.criterion))
 
     result = minimize(
         lambda flat: tuple(part[0] for part in terms(tuple(flat))),

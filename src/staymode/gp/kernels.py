@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
-
-from staymode.gp.runtime import Array
+from staymode.gp.runtime import Array, namespace
 
 
 class Kernel(NamedTuple):
@@ -22,8 +20,9 @@ class Kernel(NamedTuple):
 def _matern(order: int, value: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Kernel:
     def decaying(polynomial: Callable[[Array], Array]) -> Callable[[Array], Array]:
         def of_squared_distance(s: Array) -> Array:
-            r = jnp.sqrt(order * jnp.maximum(s, 1e-18))
-            return polynomial(r) * jnp.exp(-r)
+            xp = namespace(s)
+            r = xp.sqrt(order * xp.maximum(s, 1e-18))
+            return polynomial(r) * xp.exp(-r)
 
         return of_squared_distance
 
@@ -31,7 +30,7 @@ def _matern(order: int, value: Callable[[Array], Array], slope: Callable[[Array]
 
 
 KERNELS = {
-    "se": Kernel(lambda s: jnp.exp(-0.5 * s), lambda s: -0.5 * jnp.exp(-0.5 * s)),
+    "se": Kernel(lambda s: namespace(s).exp(-0.5 * s), lambda s: -0.5 * namespace(s).exp(-0.5 * s)),
     "matern32": _matern(3, lambda r: 1 + r, lambda r: -1.5),
     "matern52": _matern(5, lambda r: 1 + r + r**2 / 3, lambda r: -5 / 6 * (1 + r)),
 }

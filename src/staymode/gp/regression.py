@@ -1,10 +1,10 @@
 """Sparse GP regression on weighted rows: the closed-form posterior and Titsias's collapsed bound."""
 
-from functools import reduce
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, blocks, pytree
 from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
 
@@ -20,7 +20,6 @@ class Statistics:
     count: Array  # Σ r
 
 
-@jax.jit
 def statistics(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
     """The sums for one block, with y measured from the prior mean."""
     features, missed = basis.features(x)
@@ -29,15 +28,18 @@ def statistics(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Arr
     return Statistics(weighted @ features.T, y @ weighted.T, y**2 @ weights, missed @ weights, weights.sum())
 
 
-@jax.jit
-def _add(a: Statistics, b: Statistics) -> Statistics:
-    return jax.tree.map(jnp.add, a, b)
+@compiled
+def _added(sums: Statistics, basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
+    return jax.tree.map(jnp.add, sums, statistics(basis, prior_mean, x, y, weights))
 
 
 def accumulate(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
     """`statistics` for any number of rows, in constant memory."""
-    shared = jax.device_put((basis, prior_mean))
-    return reduce(_add, (statistics(*shared, *block) for block in blocks(x, y, weights)))
+    outputs, features = prior_mean.shape
+    sums = Statistics(*map(np.zeros, [(features, features), (outputs, features), outputs, (), ()]))
+    for block in blocks(x, y, weights):
+        sums = _added(sums, basis, prior_mean, *block)
+    return sums
 
 
 def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Array, Array]:
@@ -62,14 +64,14 @@ def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Ar
     return (evidence - 0.5 * prior_variance[:, 0] * sums.missed / noise).sum()
 
 
-@jax.jit
+@compiled
 def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
     """The q(w) that attains the collapsed bound."""
     shift, root, _ = _solve(sums, _diagonal_root(prior_variance), noise)
     return SparseGP(basis, prior_mean, prior_variance, prior_mean + shift, root)
 
 
-@jax.jit
+@compiled
 def refine(gp: SparseGP, sums: Statistics, noise: Array) -> SparseGP:
     """The posterior after further rows, with today's posterior as their prior."""
     cross = sums.cross - (gp.mean - gp.prior_mean) @ sums.gram
@@ -77,7 +79,7 @@ def refine(gp: SparseGP, sums: Statistics, noise: Array) -> SparseGP:
     return SparseGP(gp.basis, gp.prior_mean, gp.prior_variance, gp.mean + shift, root)
 
 
-@jax.jit
+@compiled
 def expected_squared_error(gp: SparseGP, sums: Statistics) -> Array:
     """Σ r E[(y − f)²] under the posterior. Over Σ r, it is the noise variance that maximises the bound."""
     shift = gp.mean - gp.prior_mean

@@ -73,6 +73,11 @@ def to_numpy(tree: T) -> T:
     return jax.tree.map(np.array, tree)
 
 
+def namespace(*arrays: Array) -> Any:
+    """NumPy for NumPy's arrays, so that a formula shared with compiled code compiles nothing outside it."""
+    return np if all(isinstance(array, np.ndarray) for array in arrays) else jax.numpy
+
+
 def bucket(size: int, least: int) -> int:
     """The first of least, 2 · least, 4 · least … that holds `size`."""
     return least << max(0, -(-size // least) - 1).bit_length()
@@ -98,5 +103,23 @@ def blocks(*arrays: Array) -> Iterator[list[Array]]:
 def map_rows(function: Callable[..., T], shared: Any, *arrays: Array) -> T:
     """`function(shared, *arrays)` block by block, as NumPy. Each output has one row per input row."""
     shared = jax.device_put(shared)
-    parts = [function(shared, *block) for block in blocks(*arrays)]
-    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[: len(arrays[0])], *parts)
+    return joined([function(shared, *block) for block in blocks(*arrays)], len(arrays[0]))
+
+
+def windows(steps: T, size: int) -> list[tuple[T, Array]]:
+    """Arrays with a row a step, in windows of `size` steps, each with a mask of the steps that are real.
+
+    Compiled code takes a path one window at a time, so that it serves every horizon.
+    """
+    leaves, tree = jax.tree.flatten(steps)
+    count = len(leaves[0])
+    spans = np.arange(-(-count // size) * size).reshape(-1, size)
+    return [
+        (jax.tree.unflatten(tree, [leaf[np.minimum(span, count - 1)] for leaf in leaves]), span < count)
+        for span in spans
+    ]
+
+
+def joined(parts: list[T], rows: int) -> T:
+    """The first `rows` rows of the blocks' or windows' results, as NumPy."""
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:rows], *parts)

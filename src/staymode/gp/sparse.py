@@ -7,15 +7,14 @@ of the prior that the inducing inputs Z don't capture. Outputs p share Z and the
 are computed once for all of them.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
+from staymode.gp.compiling import compiled
 from staymode.gp.kernels import correlation
-from staymode.gp.runtime import Array, pytree, static
+from staymode.gp.runtime import Array, namespace, pytree, static
 
 JITTER = 1e-8
 
@@ -47,8 +46,9 @@ class Basis:
     def features(self, x: Array) -> tuple[Array, Array]:
         """ψ(x) as (M + 1 + I, N), and the share of the prior variance that it misses, (N,)."""
         whitened = self.whitener @ self.cross(x)
-        missed = jnp.maximum(1 - (whitened**2).sum(axis=0), 0)
-        return jnp.concatenate([whitened, jnp.ones((1, len(x))), x.T]), missed
+        xp = namespace(whitened)
+        missed = xp.maximum(1 - (whitened**2).sum(axis=0), 0)
+        return xp.concatenate([whitened, xp.ones((1, len(x))), x.T]), missed
 
     def evaluate(self, weights: Array, x: Array) -> Array:
         """w · ψ(x) for (P, F) weights, as (N, P), in time linear in M."""
@@ -102,9 +102,11 @@ class Compact:
     """A zero-mean GP's posterior as mean = weights · k and variance = signal + k · curvature · k.
 
     That is half the work of `SparseGP.predict`, and its gradient is free, at the price of a few digits and
-    of second derivatives. It is for steering optimisers; certificates don't use it.
+    of second derivatives. Certificates don't use it.
     """
 
+    basis: Basis
+    signal_variance: Array
     weights: Array
     curvature: Array
 
@@ -113,14 +115,14 @@ class Compact:
         size, whitener = gp.basis.size, gp.basis.whitener
         root = gp.root[:, :size]
         inner = root @ root.swapaxes(1, 2) - gp.signal_variance[:, None, None] * np.eye(size)
-        return cls(gp.mean[:, :size] @ whitener, whitener.T @ inner @ whitener)
+        return cls(gp.basis, gp.signal_variance, gp.mean[:, :size] @ whitener, whitener.T @ inner @ whitener)
 
-    def predict(self, gp: SparseGP, x: Array) -> tuple[Array, Array]:
-        cross = gp.basis.cross(x)
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        cross = self.basis.cross(x)
         held = jax.lax.stop_gradient(cross)
         bent = (self.curvature.reshape(-1, len(cross)) @ held).reshape(-1, *cross.shape)
-        variance = gp.signal_variance + ((2 * cross - held) * bent).sum(axis=1).T
-        return (self.weights @ cross).T, jnp.maximum(variance, 1e-6 * gp.signal_variance)
+        variance = self.signal_variance + ((2 * cross - held) * bent).sum(axis=1).T
+        return (self.weights @ cross).T, jnp.maximum(variance, 1e-9 * self.signal_variance)
 
 
 @pytree
@@ -144,30 +146,4 @@ def inverse_cholesky(matrix: Array) -> Array:
     return solve_triangular(factor, jnp.broadcast_to(jnp.eye(matrix.shape[-1]), matrix.shape), lower=True)
 
 
-@partial(jax.jit, static_argnames=("kernel", "slots"))
-def choose_basis(
-    kernel: str,
-    lengthscales: Array,
-    candidates: Array,
-    usable: Array,
-    slots: int,
-    kept: Array,
-    tolerance: Array,
-) -> Basis:
-    """Fill `slots` with the candidates that the earlier ones explain least (a pivoted Cholesky).
-
-    The first `kept` candidates are taken in order. Slots stay spare once no `usable` candidate has more
-    than `tolerance` of its prior variance unexplained.
-    """
-
-    def add(carry: tuple[Array, Array], slot: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        factor, missed = carry
-        pick = jnp.where(slot < kept, slot, jnp.argmax(missed))
-        useful = (slot < kept) | (missed[pick] > tolerance)
-        column = correlation(kernel, lengthscales, candidates[pick][None], candidates)[0]
-        column = useful * (column - factor[:, pick] @ factor) / jnp.sqrt(jnp.abs(missed[pick]) + JITTER)
-        return (factor.at[slot].set(column), missed - column**2), (pick, useful)
-
-    start = jnp.zeros((slots, len(candidates))), usable * 1.0
-    _, (picks, active) = jax.lax.scan(add, start, jnp.arange(slots))
-    return Basis.at(kernel, lengthscales, candidates[picks], active * 1.0)
+predict_parts = compiled(SparseGP.predict_parts)

@@ -1,7 +1,6 @@
 """The thesis's training: Adam on minibatch estimates of one of its bounds (3.35)."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +11,7 @@ import optax
 
 from staymode.data import Floats, as_count
 from staymode.errors import InputError, require_choice
+from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, numerical, to_numpy
 from staymode.model.bounds import BOUNDS, Normals, divergence, expected_terms, sampled_terms
 from staymode.model.cleaning import heaped
@@ -99,15 +99,20 @@ def _optimise(mixture: Mixture, x: Floats, y: Floats, adam: Adam, options: Optio
         rates = adam.learning_rate * (done < 1) * (np.cos(np.pi / 2 * done) ** 2 if adam.decay else 1)
         rows = rng.integers(len(x), size=(_STRETCH, adam.batch_size))
         normals = Normals.draw(rng, (_STRETCH, adam.samples, adam.batch_size), mixture)
-        state = _descend(adam.bound, *fixed, state, (x[rows], y[rows], normals, rates))
-    parts = to_numpy(jax.jit(moved)(start, state[0]))
+        state = _descend(fixed, state, (x[rows], y[rows], normals, rates), bound=adam.bound)
+    parts = to_numpy(_moved(start, state[0]))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(parts)):
         raise InputError(f"Training diverged, so learning_rate must be under {adam.learning_rate:g}.")
     return parts
 
 
-@partial(jax.jit, static_argnames="bound")
-def _descend(bound: str, start: Parts, limits: Any, rows: Array, state: Any, batches: Any) -> Any:
+_moved = compiled(moved)
+
+
+@compiled
+def _descend(fixed: tuple[Parts, Any, Array], state: Any, batches: Any, *, bound: str) -> Any:
+    start, limits, rows = fixed
+
     def loss(moves: list[Move], x: Array, y: Array, normals: Normals) -> Array:
         experts, gate = moved(start, moves)
         penalty = sum(divergence(part.gp) for part in (*experts, gate) if part)

@@ -17,6 +17,7 @@ from jax.nn import logsumexp
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
+from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, blocks, numerical
 from staymode.gp.sparse import SparseGP, inverse_cholesky
 from staymode.model import outliers
@@ -113,7 +114,10 @@ def mixing_gate(mixture: Mixture) -> Gate | None:
     return mixture.gate if mixture.modes > 1 else None
 
 
-@jax.jit
+_divergence = compiled(divergence)
+
+
+@compiled
 def _all_terms(experts: Sequence[Expert], gate: Gate | None, x: Array, y: Array, normals: Normals) -> Array:
     return jnp.stack([sampled_terms(bound, experts, gate, x, y, normals) for bound in BOUNDS])
 
@@ -125,11 +129,11 @@ def expected_terms(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     The outliers' component counts as in `log_density`. All three bounds see the same draws.
     """
     rng, share = np.random.default_rng(seed), mixture.outlier_share
-    parts = jax.device_put((mixture.experts, mixing_gate(mixture)))
+    experts, gate = jax.device_put((mixture.experts, mixing_gate(mixture)))
     total, variance = np.zeros(len(BOUNDS)), np.zeros(len(BOUNDS))
     for features, scaled, real in blocks(mixture.scaling.features(x), mixture.scaling.outputs(y), np.ones(len(x))):
         normals = (Normals.draw(rng, (_DRAWS_AT_ONCE, len(real)), mixture) for _ in range(0, samples, _DRAWS_AT_ONCE))
-        terms = np.hstack([_all_terms(*parts, features, scaled, each) for each in normals])[:, :samples]
+        terms = np.hstack([_all_terms(experts, gate, features, scaled, each) for each in normals])[:, :samples]
         if share:
             terms = np.logaddexp(terms + np.log1p(-share), np.log(share) + outliers.log_density(scaled))
         total += terms.mean(axis=1) @ real
@@ -144,7 +148,7 @@ def mixture_bounds(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     totals, variances = expected_terms(mixture, x, y, samples, seed)
     gate = mixing_gate(mixture)
     gps = [expert.gp for expert in mixture.experts] + ([gate.gp] if gate else [])
-    penalty = sum(float(jax.jit(divergence)(triangular(gp))) for gp in gps)
+    penalty = sum(float(_divergence(triangular(gp))) for gp in gps)
     return {
         bound: Estimate(float(total - penalty), float(np.sqrt(variance)))
         for bound, total, variance in zip(BOUNDS, totals, variances)

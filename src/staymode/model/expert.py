@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats, as_rows
 from staymode.gp import regression
+from staymode.gp.compiling import compiled
+from staymode.gp.inducing import choose_inducing
 from staymode.gp.minimise import minimise
 from staymode.gp.runtime import Array, bucket, map_rows, pad, pytree, static, to_numpy
-from staymode.gp.sparse import Basis, SparseGP, choose_basis
+from staymode.gp.sparse import Basis, SparseGP, predict_parts
 from staymode.model.cleaning import rounding_variance
 from staymode.model.priors import ExpertPrior, positive
 from staymode.model.scaling import Scaling
@@ -59,7 +60,7 @@ def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array
     return values[:inputs], variance, noise[:, 0] + prior.noise_floor
 
 
-@jax.jit
+@compiled
 def _tune(
     logs: Array, prior: _Hyperprior, basis: Basis, prior_mean: Array, rows: tuple[Array, ...], budget: Array
 ) -> tuple[Array, Array, Basis, Array, Array]:
@@ -77,11 +78,6 @@ def _tune(
     logs, value = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), budget, 0.03)
     lengthscales, variance, noise = _unpack(logs, prior, basis)
     return logs, value, rebuilt(lengthscales), variance, noise
-
-
-@jax.jit
-def _predict_parts(gp: SparseGP, x: Array) -> tuple[Array, Array, Array]:
-    return gp.predict_parts(x)
 
 
 def gaussian_log_density(errors: Floats, variances: Floats, correlation: Floats) -> Floats:
@@ -159,7 +155,7 @@ class ExpertFitter:
         logs, _, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, budget)
         sums = regression.accumulate(basis, prior_mean, self.x, self.y, weights)
         gp = regression.posterior(basis, prior_mean, variance, sums, noise)
-        mean, captured, missed = map_rows(_predict_parts, gp, self.x)
+        mean, captured, missed = map_rows(predict_parts, gp, self.x)
         gp, noise, logs = to_numpy((gp, noise, logs))
         # Taking a row back out of a Gaussian posterior is a rank-one change.
         kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
@@ -189,12 +185,15 @@ class ExpertFitter:
         return len(given) if np.ndim(given) else int(given)
 
     def _basis(self, prior: ExpertPrior, lengthscales: Floats, x: Floats, weights: Floats, slots: int) -> Basis:
+        """The inducing inputs. Tuning finds their whitener."""
         if prior.inducing is not None and np.ndim(prior.inducing):
-            given = self.scaling.features(as_rows("inducing", prior.inducing, len(self.scaling.input_centre)))
-            return Basis(lengthscales, given, np.ones(slots), np.eye(slots), prior.kernel)
-        usable = weights >= 0.5 * weights.max()
-        # The lengthscales may yet shrink, so the points are spread as if they had.
-        return choose_basis(prior.kernel, 0.5 * lengthscales, x, usable, slots, 0, 1e-7)
+            inducing = self.scaling.features(as_rows("inducing", prior.inducing, len(self.scaling.input_centre)))
+            active = np.ones(slots)
+        else:
+            # The lengthscales may yet shrink, so the points are spread as if they had.
+            own = x[weights >= 0.5 * weights.max()]
+            inducing, active = choose_inducing(prior.kernel, 0.5 * lengthscales, own, slots, 1e-7)
+        return Basis(lengthscales, inducing, active, np.eye(slots), prior.kernel)
 
     def _prior_mean(self, prior: ExpertPrior, slots: int, trend: Floats | None) -> Floats:
         mean = np.zeros((self.y.shape[1], slots + 1 + self.x.shape[1]))

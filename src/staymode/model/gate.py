@@ -32,13 +32,6 @@ class Gate:
     def compact(self) -> Compact:
         return Compact.of(self.gp)
 
-    def predict(self, features: Array) -> tuple[Array, Array]:
-        """The gating functions' mean and variance."""
-        return self.gp.predict(features[:, self.columns])
-
-    def log_probabilities(self, features: Array) -> Array:
-        return expected_log_probabilities(*self.predict(features))
-
 
 def log_normal_cdf(z: Array) -> Array:
     """log Φ(z), with a finite gradient everywhere. It compiles and runs sooner than JAX's own."""

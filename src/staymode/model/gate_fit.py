@@ -14,9 +14,11 @@ import numpy as np
 from jax.nn import logsumexp
 
 from staymode.data import Floats
+from staymode.gp.compiling import compiled
+from staymode.gp.inducing import choose_basis
 from staymode.gp.points import cells
 from staymode.gp.runtime import Array, bucket, pad, to_numpy
-from staymode.gp.sparse import Basis, SparseGP, choose_basis, inverse_cholesky
+from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
 from staymode.model.gate import expected_log_probabilities
 
 MOST_ROWS = 4096
@@ -37,7 +39,7 @@ class _Sweep(NamedTuple):
     count: Array
 
 
-@jax.jit
+@compiled
 def _propagate(
     basis: Basis, rows: tuple[Array, ...], sharpness: Array, learn: Array, sweeps: Array, tolerance: Array
 ) -> _Sweep:
@@ -153,8 +155,7 @@ def gate_basis(kernel: str, lengthscales: Floats, points: Floats, slots: int) ->
     while len(points) > capacity:
         points = points[np.unique(cells(points / lengthscales, width), return_index=True)[1]]
         width *= 1.2
-    usable = np.arange(capacity) < len(points)
-    return choose_basis(kernel, lengthscales, pad(points, capacity), usable, slots, 0, 1e-5)
+    return choose_basis(kernel, lengthscales, points, slots, 1e-5)
 
 
 def fit_gate(
@@ -172,6 +173,6 @@ def fit_gate(
     mean = last.sharpness * np.pad(last.mean, [(0, 0), (0, extra)])
     root = last.sharpness * np.pad(last.root, [(0, 0), (0, extra), (0, extra)])
     variance = np.pad(np.full(last.mean.shape, last.sharpness**2), [(0, 0), (0, extra)])
-    gp = SparseGP(to_numpy(basis), np.zeros_like(mean), variance, mean, root)
+    gp = SparseGP(basis, np.zeros_like(mean), variance, mean, root)
     fitted = GateRows(rows.points, rows.evidence, rows.weights, last.precision[:count], last.shift[:count])
     return GateFit(gp, fitted, last.logs[:count])

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from staymode.data import Floats
+from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, map_rows, numerical
+from staymode.gp.sparse import Compact, predict_parts
 from staymode.model import outliers
 from staymode.model.expert import Expert, gaussian_log_density
 from staymode.model.gate import Gate, expected_log_probabilities
@@ -18,14 +19,9 @@ from staymode.model.survey import Survey
 _CHUNK = 2**16
 
 
-@jax.jit
-def _expert_rows(gp: Array, features: Array) -> tuple[Array, Array]:
-    return gp.predict(features)
-
-
-@jax.jit
-def _gate_rows(gate: Gate, features: Array) -> tuple[Array, Array, Array]:
-    mean, variance = gate.predict(features)
+@compiled
+def _gate_rows(gate: Compact, points: Array) -> tuple[Array, Array, Array]:
+    mean, variance = gate.predict(points)
     return mean, variance, expected_log_probabilities(mean, variance)
 
 
@@ -70,7 +66,7 @@ class Mixture:
         nothing = np.zeros((len(x), 1))
         if self.gate is None:
             return nothing, nothing, nothing
-        mean, variance, logs = map_rows(_gate_rows, self.gate, self.scaling.features(x))
+        mean, variance, logs = map_rows(_gate_rows, self.gate.compact, self.scaling.features(x)[:, self.gate.columns])
         return mean, variance, logs if self.modes > 1 else nothing
 
     def log_mode_probabilities(self, x: Floats) -> Floats:
@@ -79,7 +75,8 @@ class Mixture:
     @numerical
     def _expert_moments(self, x: Floats) -> list[tuple[Floats, Floats]]:
         features = self.scaling.features(x)
-        return [map_rows(_expert_rows, expert.gp, features) for expert in self.experts]
+        parts = (map_rows(predict_parts, expert.gp, features) for expert in self.experts)
+        return [(mean, captured + missed) for mean, captured, missed in parts]
 
     def predict(self, x: Floats, offset: Floats | float = 0.0) -> Prediction:
         """The predictive mixture of the outputs plus `offset`."""

@@ -1,10 +1,9 @@
 """The map between the user's units and the model's, in which each input spans [−1, 1]."""
 
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array, pytree, static
+from staymode.gp.runtime import Array, namespace, pytree, static
 
 
 @pytree
@@ -37,7 +36,7 @@ class Scaling:
         """What the GPs see: each angle replaced by its cosine, and the sines appended."""
         if not self.angles:
             return scaled
-        xp = np if isinstance(scaled, np.ndarray) else jnp
+        xp = namespace(scaled)
         wraps = np.isin(np.arange(scaled.shape[-1]), self.angles)
         sines = xp.sin(np.pi * scaled[..., np.array(self.angles)])
         return xp.concatenate([xp.where(wraps, xp.cos(np.pi * scaled), scaled), sines], axis=-1)

@@ -6,8 +6,9 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.gp import regression
-from staymode.gp.runtime import bucket, numerical, pad, to_numpy
-from staymode.gp.sparse import SparseGP, choose_basis
+from staymode.gp.inducing import basis_at, choose_inducing
+from staymode.gp.runtime import bucket, numerical, to_numpy
+from staymode.gp.sparse import SparseGP
 from staymode.model.expert import Expert
 from staymode.model.gating import regate
 from staymode.model.mixture import Mixture
@@ -66,17 +67,13 @@ def _spread(expert: Expert, x: Floats, grow: bool) -> SparseGP:
     gp, old = expert.gp, expert.gp.basis
     kept = int(old.active.sum())
     candidates = np.vstack([old.inducing[:kept], x[:: 1 + len(x) // _CANDIDATES]])
-    capacity = bucket(len(candidates), _CANDIDATES)
     tolerance = max(0.05 * float((expert.noise / gp.signal_variance).min()), 1e-6)
     slots = max(old.size, _MOST_SLOTS) if grow else old.size
-    usable = np.arange(capacity) < len(candidates)
-    wide = to_numpy(
-        choose_basis(old.kernel, old.lengthscales, pad(candidates, capacity), usable, slots, kept, tolerance)
-    )
-    size = min(slots, bucket(int(wide.active.sum()), old.size))
-    basis = replace(
-        wide, inducing=wide.inducing[:size], active=wide.active[:size], whitener=wide.whitener[:size, :size]
-    )
+    inducing, active = choose_inducing(old.kernel, old.lengthscales, candidates, slots, tolerance, kept)
+    if active.sum() == kept:
+        return gp
+    size = min(slots, bucket(int(active.sum()), old.size))
+    basis = basis_at(old.kernel, old.lengthscales, inducing[:size], active[:size])
     # New slots go between the old ones and the mean function's weights.
     at, added = [old.size] * (size - old.size), np.arange(old.size, size)
     root = np.insert(np.insert(gp.root, at, 0, axis=1), at, 0, axis=2)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
+from staymode.gp.compiling import compiled
 from staymode.gp.minimise import minimise
 from staymode.gp.runtime import Array, map_rows
 from staymode.planning.roadmap import along
@@ -22,29 +23,28 @@ _SINES = np.sin(np.outer(_TIMES, _WAVES)) / _WAVES
 _MOST_NODES = 256
 
 
-def acceleration(metric: Metric, parameters: Any, x: Array, velocity: Array) -> Array:
+@compiled
+def _acceleration(parameters: Any, x: Array, velocity: Array, *, metric: Metric) -> Array:
     """ẍ = −Γ(ẋ, ẋ) = G⁻¹ (½ ∇ ẋᵀGẋ − Ġ ẋ). The thesis's 4.27 has only one of these terms."""
     tensor, derivative = jax.linearize(partial(metric, parameters), x)
     (pull,) = jax.linear_transpose(derivative, x)(0.5 * velocity[:, :, None] * velocity[:, None])
     return jnp.linalg.solve(tensor, pull[..., None] - derivative(velocity) @ velocity[..., None])[..., 0]
 
 
-_acceleration = jax.jit(acceleration, static_argnums=0)
-
-
-def squared_lengths(metric: Metric, parameters: Any, path: Array) -> Array:
+def squared_lengths(parameters: Any, path: Array, *, metric: Metric) -> Array:
     """Δxᵀ G Δx for each piece of a polyline (4.38). The energy is their sum; the length, their roots' sum."""
     moves = jnp.diff(path, axis=0)
     return jnp.einsum("ni,nij,nj->n", moves, metric(parameters, path[:-1] + moves / 2), moves)
 
 
-_squared_lengths = jax.jit(squared_lengths, static_argnums=0)
+_squared_lengths = compiled(squared_lengths)
 
 
-@partial(jax.jit, static_argnums=0)
-def _relax(metric: Metric, parameters: Any, line: Array, waves: Array) -> Array:
+@compiled
+def _relax(parameters: Any, line: Array, waves: Array, *, metric: Metric) -> Array:
     def log_energy(flat: Array) -> Array:
-        return jnp.log(squared_lengths(metric, parameters, line + _SINES @ flat.reshape(waves.shape)).sum() + 1e-12)
+        path = line + _SINES @ flat.reshape(waves.shape)
+        return jnp.log(squared_lengths(parameters, path, metric=metric).sum() + 1e-12)
 
     best, _ = minimise(log_energy, waves.ravel(), jnp.full(waves.size, 2.0), 150, 1e-5)
     return line + _SINES @ best.reshape(waves.shape)
@@ -64,14 +64,15 @@ def geodesic(
     line = guess[0] + _TIMES[:, None] * (guess[-1] - guess[0])
 
     def lengths(path: Floats) -> Floats:
-        return np.sqrt(np.array(_squared_lengths(metric, parameters, path))) + 1e-12
+        return np.sqrt(np.array(_squared_lengths(parameters, path, metric=metric))) + 1e-12
 
     marks = np.append(0, lengths(along(guess, _TIMES)).cumsum())
     steady = along(guess, np.interp(_TIMES * marks[-1], marks, _TIMES))
-    relaxed = np.array(_relax(metric, parameters, line, np.linalg.lstsq(_SINES, steady - line)[0]))
+    relaxed = np.array(_relax(parameters, line, np.linalg.lstsq(_SINES, steady - line)[0], metric=metric))
 
     def field(_: Floats, z: Floats) -> Floats:
-        return np.vstack([z[size:], map_rows(partial(_acceleration, metric), parameters, z[:size].T, z[size:].T).T])
+        bends = map_rows(partial(_acceleration, metric=metric), parameters, z[:size].T, z[size:].T)
+        return np.vstack([z[size:], bends.T])
 
     def boundary(first: Floats, last: Floats) -> Floats:
         return np.concatenate([first[:size] - guess[0], last[:size] - guess[-1]])

@@ -98,10 +98,10 @@ def _copies(z: Array) -> Array:
     return jnp.repeat(z[:, None], len(_ALONG) + 1, axis=1)
 
 
-def path_cost(dynamics: Dynamics, objective: Objective, z: Array) -> Array:
-    """The total for (T, 2D + U) steps."""
+def step_costs(dynamics: Dynamics, objective: Objective, z: Array) -> Array:
+    """The cost of each of (T, 2D + U) steps."""
     plain = jax.vmap(_plain_cost, (None, None, 0, 0))(dynamics, objective, z, objective.stages)
-    return plain.sum() + _model_costs(dynamics, objective, _copies(z)).sum()
+    return plain + _model_costs(dynamics, objective, _copies(z)).sum(axis=1)
 
 
 def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array) -> tuple[Array, Array]:

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 from scipy.special import logit
 
 from staymode.data import Floats
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import map_rows
 from staymode.planning.costs import Objective
 from staymode.planning.metric import checked_weight, embedding
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
+from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
 from staymode.rollout.sampling import BLUR
@@ -99,11 +101,11 @@ def gate_spreads(
 
     Plans are made for twice the `BLUR` that they are certified under, which buys clearance where it is cheap.
     """
-    lift = np.array(_embedding(setting.dynamics, states, controls))
+    lift = map_rows(_embedding, setting.dynamics, states, controls)
     return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)
 
 
-_embedding = jax.jit(embedding)
+_embedding, _step = compiled(embedding), compiled(Dynamics.step)
 
 
 def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: bool) -> Draft:
@@ -115,7 +117,7 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: b
         policy = policy_for(problem, solution)
         if gaussian and round_:
             # The entropy's pull on a variance balances the cost's at the inverse of the cost's curvature.
-            curvature = np.array(open_loop_curvature(setting.dynamics, objective, solution.states, solution.controls))
+            curvature = open_loop_curvature(setting.dynamics, objective, solution)
             variances = np.minimum(1 / curvature, np.diff(objective.control_limits, axis=0) ** 2 / 12)
             policy = replace(policy, variances=variances)
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
@@ -125,14 +127,15 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: b
             state_limits=limits_around(setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))),
         )
         if problem.propagation != "linearised":
-            stages = replace(stages, offsets=means[1:] - np.array(setting.dynamics.step(means[:-1], solution.controls)))
+            expected = map_rows(_step, setting.dynamics, means[:-1], solution.controls)
+            stages = replace(stages, offsets=means[1:] - expected)
         objective = replace(objective, stages=stages)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
-            unit = 1 + abs(float(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost))
+            unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)
             least_odds = 0.15 - float(logit(problem.step_risk))
             objective = replace(objective, chance=unit * 10.0 ** (round_ - 2), least_odds=least_odds)
         solution = improve(setting, objective, solution.controls, 25)
         if round_ and solution.iterations <= 1 and problem.step_risk is None:
             break
-    return Draft(solution, objective, variances, converged=bool(solution.iterations < 25))
+    return Draft(solution, objective, variances, converged=solution.iterations < 25)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode.data import Floats, as_rows
+from staymode.gp.compiling import compiled
 from staymode.gp.derivatives import jacobian_posterior
 from staymode.gp.runtime import Array, map_rows, numerical
 from staymode.model import Model
@@ -44,7 +45,7 @@ class Geometry:
         return float(self._squares.sum())
 
 
-@jax.jit
+@compiled
 def _at(shared: tuple[Dynamics, Array, Array], states: Array, controls: Array) -> tuple[Array, ...]:
     dynamics, scale, weight = shared
     points, lift = dynamics.gate_points(states, controls), embedding(dynamics, states, controls) / scale

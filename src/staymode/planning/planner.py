@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
@@ -13,7 +12,8 @@ from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
 from staymode.data import Floats
 from staymode.errors import require_choice
-from staymode.gp.runtime import numerical
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import Array, map_rows, numerical
 from staymode.model import Model
 from staymode.model.gate import log_probabilities
 from staymode.planning.direct import LENGTH_WEIGHT, Draft, Energy, Inference, gate_spreads, policy_for
@@ -194,11 +194,13 @@ def _indicators(setting: Setting, states: Floats, controls: Floats, certificate:
     mean, variance, _ = setting.model.mixture.gating(inputs)
     desired = list(setting.desired)
     return {
-        "mode_probability": float(np.exp(np.array(_log_probabilities(mean)))[:, desired].sum()),
+        "mode_probability": float(np.exp(map_rows(_log_probabilities, (), mean))[:, desired].sum()),
         "mode_probability_with_uncertainty": float(certificate.step_probabilities.sum()),
         "state_variance": float((certificate.deviations**2).sum()),
         "gating_variance": float(variance[:, desired if variance.shape[1] > 1 else [0]].mean(axis=1).sum()),
     }
 
 
-_log_probabilities = jax.jit(log_probabilities)
+@compiled
+def _log_probabilities(_: tuple[()], values: Array) -> Array:
+    return log_probabilities(values)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.gp.compiling import compiled
 from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array, map_rows
 from staymode.rollout.dynamics import Dynamics
@@ -21,7 +21,7 @@ _NEIGHBOURS = 12
 _GOALS = 48
 
 
-@jax.jit
+@compiled
 def _log_odds(dynamics: Dynamics, points: Array, spread: Array) -> Array:
     return dynamics.log_odds(points, spread)
 

@@ -1,73 +1,86 @@
 """Iterative LQR with control limits: the one optimiser behind the planners, MPC and exploration.
 
-Its cost grows linearly with the horizon, and a whole solve is one compiled call.
+Its cost grows linearly with the horizon. Both passes take the path a window at a time, so they compile once
+for all horizons.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import cho_solve
 
-from staymode.gp.runtime import Array
-from staymode.planning.costs import Objective, path_cost, quadratic_model
+from staymode.data import Floats
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import Array, joined, windows
+from staymode.planning.costs import Objective, quadratic_model, step_costs
 from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.policy import WINDOW
 
-_STEP_LENGTHS = (1.0, 0.45, 0.12)
+_STEP_LENGTHS = np.array([1.0, 0.45, 0.12])
+# The factor on the damping when that step length wins.
+_DAMPING_CHANGES = (0.25, 1.0, 4.0)
 
 
 class Solution(NamedTuple):
-    """`gains` (T, U, D) are the local feedback law. `expected` is the saving that one more step promises."""
+    """`gains` (T, U, D) are the local feedback law."""
 
-    states: Array
-    controls: Array
+    states: Floats
+    controls: Floats
+    gains: Floats
+    cost: float
+    iterations: int
+
+
+class _Law(NamedTuple):
+    """Each step's feedback gain, its nudge to the control, the saving that this promises, and ∂²cost/∂u²."""
+
     gains: Array
     nudges: Array
-    cost: Array
-    expected: Array
-    damping: Array
-    iterations: Array
+    savings: Array
+    curvatures: Array
 
 
-def _steps(states: Array, controls: Array) -> Array:
-    return jnp.concatenate([states[:-1], controls, states[1:]], axis=1)
-
-
-def _linearise(dynamics: Dynamics, states: Array, controls: Array) -> Array:
+def _linearise(dynamics: Dynamics, z: Array) -> Array:
     """∂(state, control, next state)/∂(state, control) at each step."""
     size = dynamics.state_dim
 
-    def extended(z: Array) -> Array:
-        return jnp.concatenate([z, dynamics.step(z[None, :size], z[None, size:])[0]])
+    def extended(both: Array) -> Array:
+        return jnp.concatenate([both, dynamics.step(both[None, :size], both[None, size:])[0]])
 
-    return jax.vmap(jax.jacfwd(extended))(jnp.hstack([states[:-1], controls]))
-
-
-def _forward(dynamics: Dynamics, objective: Objective, now: Solution) -> tuple[Array, Array]:
-    """The path for each step length: states (A, T + 1, D) and controls (A, T, U)."""
-    lengths = jnp.array(_STEP_LENGTHS)[:, None]
-
-    def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
-        reference, control, gain, nudge, offset = stage
-        controls = jnp.clip(control + lengths * nudge + (states - reference) @ gain.T, *objective.control_limits)
-        after = dynamics.step(states, controls) + offset
-        return after, (after, controls)
-
-    first = jnp.tile(now.states[0], (len(lengths), 1))
-    stages = now.states[:-1], now.controls, now.gains, now.nudges, objective.stages.offsets
-    states, controls = jax.lax.scan(step, first, stages)[1]
-    return jnp.swapaxes(jnp.concatenate([first[None], states]), 0, 1), jnp.swapaxes(controls, 0, 1)
+    return jax.vmap(jax.jacfwd(extended))(z[:, :-size])
 
 
-def _backward(
-    dynamics: Dynamics, objective: Objective, states: Array, controls: Array, damping: Array
-) -> tuple[Array, Array, Array]:
-    """The Riccati recursion: gains, nudges to the controls, and the saving that they promise."""
+@compiled
+def _advance(
+    dynamics: Dynamics, objective: Objective, real: Array, law: tuple[Array, ...], first: tuple[Array, Array]
+) -> tuple[tuple[Array, Array], Array]:
+    """One window, at each step length: the last states and the costs so far, and (window, lengths, ·) steps."""
+
+    def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, Array]:
+        reference, control, gain, nudge, offset, moving = stage
+        wanted = control + _STEP_LENGTHS[:, None] * nudge + (states - reference) @ gain.T
+        controls = jnp.clip(wanted, *objective.control_limits)
+        after = jnp.where(moving, dynamics.step(states, controls) + offset, states)
+        return after, jnp.hstack([states, controls, after])
+
+    last, z = jax.lax.scan(step, first[0], (*law, objective.stages.offsets, real))
+    costs = jax.vmap(step_costs, (None, None, 1))(dynamics, objective, z)
+    return (last, first[1] + jnp.where(real, costs, 0).sum(axis=1)), z
+
+
+@compiled
+def _recede(
+    dynamics: Dynamics, objective: Objective, real: Array, z: Array, damping: Array, value: tuple[Array, Array]
+) -> tuple[tuple[Array, Array], _Law]:
+    """The Riccati recursion over one window, from the slope and curvature of the `value` at its end."""
     size = dynamics.state_dim
     low, high = objective.control_limits
     identity = jnp.eye(len(low))
 
-    def step(value: tuple[Array, Array], stage: tuple[Array, ...]) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+    def step(value: tuple[Array, Array], stage: tuple[Array, ...]) -> tuple[tuple[Array, Array], _Law]:
         lift, gradient, hessian, control = stage
         slope = lift.T @ gradient.at[-size:].add(value[0])
         curve = lift.T @ hessian.at[-size:, -size:].add(value[1]) @ lift
@@ -83,65 +96,65 @@ def _backward(
         nudge, gain = held + law[:, 0], law[:, 1:]
         closed = jnp.vstack([jnp.eye(size), gain])
         value_curve = closed.T @ curve @ closed
+        value = closed.T @ (slope + curve[:, size:] @ nudge), (value_curve + value_curve.T) / 2
         saving = -nudge @ (slope[size:] + 0.5 * curve[size:, size:] @ nudge)
-        return (closed.T @ (slope + curve[:, size:] @ nudge), (value_curve + value_curve.T) / 2), (
-            gain,
-            nudge,
-            saving,
-        )
+        return value, _Law(gain, nudge, saving, jnp.diag(curve)[size:])
 
-    model = quadratic_model(dynamics, objective, _steps(states, controls))
-    stages = _linearise(dynamics, states, controls), *model, controls
-    gains, nudges, savings = jax.lax.scan(step, (jnp.zeros(size), jnp.zeros((size, size))), stages, reverse=True)[1]
-    return gains, nudges, jnp.abs(savings.sum())
+    gradient, hessian = quadratic_model(dynamics, objective, z)
+    model = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
+    return jax.lax.scan(step, value, (_linearise(dynamics, z), *model, z[:, size:-size]), reverse=True)
 
 
-@jax.jit
+class _Passes:
+    """The two passes over a whole path. A path z has a row (state, control, next state) for each step."""
+
+    def __init__(self, dynamics: Dynamics, objective: Objective) -> None:
+        self._size = dynamics.state_dim
+        own = windows(objective.stages, WINDOW)
+        self._windows = [(dynamics, replace(objective, stages=stages), real) for stages, real in own]
+
+    def forward(self, start: Floats, z: Floats, gains: Floats, nudges: Floats) -> tuple[Floats, Floats]:
+        """The paths (T, lengths, ·) that the law makes of `z`, and their costs."""
+        size, count, parts = self._size, len(_STEP_LENGTHS), []
+        carry = np.tile(start, (count, 1)), np.zeros(count)
+        for window, (law, _) in zip(self._windows, windows((z[:, :size], z[:, size:-size], gains, nudges), WINDOW)):
+            carry, part = _advance(*window, law, carry)
+            parts.append(part)
+        return joined(parts, len(z)), np.array(carry[1])
+
+    def backward(self, z: Floats, damping: float) -> _Law:
+        value, parts = (np.zeros(self._size), np.zeros((self._size, self._size))), []
+        for window, (own, _) in zip(self._windows[::-1], windows(z, WINDOW)[::-1]):
+            value, part = _recede(*window, own, damping, value)
+            parts.append(part)
+        return joined(parts[::-1], len(z))
+
+
 def solve(
-    dynamics: Dynamics, objective: Objective, start: Array, controls: Array, budget: Array, tolerance: Array
+    dynamics: Dynamics, objective: Objective, start: Floats, controls: Floats, budget: int, tolerance: float
 ) -> Solution:
     """Improve `controls` for at most `budget` iterations, or until one promises under `tolerance` of the cost."""
-
-    def iterate(now: Solution) -> Solution:
-        states, controls = _forward(dynamics, objective, now)
-        costs = jax.vmap(lambda *path: path_cost(dynamics, objective, _steps(*path)))(states, controls)
-        best = jnp.where(jnp.isfinite(costs), costs, jnp.inf).argmin()
-        better = costs[best] < now.cost
-        states, controls = (
-            jnp.where(better, states[best], now.states),
-            jnp.where(better, controls[best], now.controls),
-        )
-        damping = jnp.where(better, now.damping * jnp.array([0.25, 1.0, 4.0])[best], 10 * now.damping + 0.1) + 1e-6
-        # After the last iteration there is no use for another step.
-        gains, nudges, expected = jax.lax.cond(
-            (now.iterations + 1 < budget) | (now.iterations < 0),
-            lambda: _backward(dynamics, objective, states, controls, damping),
-            lambda: (now.gains, now.nudges, now.expected),
-        )
-        cost = jnp.where(better, costs[best], now.cost)
-        return Solution(states, controls, gains, nudges, cost, expected, damping, now.iterations + 1)
-
-    def unfinished(now: Solution) -> Array:
-        settled = now.expected < tolerance * jnp.abs(now.cost) + 1e-9
-        return (now.iterations < 0) | ((now.iterations < budget) & ~settled & (now.damping < 1e10))
-
-    states, gains = jnp.tile(start, (len(controls) + 1, 1)), jnp.zeros((*controls.shape, len(start)))
-    first = Solution(states, controls, gains, jnp.zeros_like(controls), jnp.inf, jnp.inf, 1e-3, -1)
-    return jax.lax.while_loop(unfinished, iterate, first)
+    passes, size = _Passes(dynamics, objective), len(start)
+    held = np.tile(start, (len(controls), 1))
+    z, cost, damping = np.hstack([held, controls, held]), np.inf, 1e-3
+    gains, nudges = np.zeros((*controls.shape, size)), np.zeros_like(controls)
+    # The first pass only flies the controls as they are.
+    for iterations in range(budget + 1):
+        paths, costs = passes.forward(start, z, gains, nudges)
+        best = np.where(np.isfinite(costs), costs, np.inf).argmin() if iterations else 0
+        if costs[best] < cost:
+            z, cost, damping = paths[:, best], float(costs[best]), damping * _DAMPING_CHANGES[best] + 1e-6
+        else:
+            damping = 10 * damping + 0.1
+        if iterations == budget > 0:
+            break
+        gains, nudges, savings, _ = passes.backward(z, damping)
+        if abs(savings.sum()) < tolerance * abs(cost) + 1e-9 or damping >= 1e10:
+            break
+    return Solution(np.vstack([start, z[:, -size:]]), z[:, size:-size], gains, cost, iterations)
 
 
-@jax.jit
-def open_loop_curvature(dynamics: Dynamics, objective: Objective, states: Array, controls: Array) -> Array:
-    """∂²cost/∂u² for each control (T, U), with no later control reacting to it."""
-    size = dynamics.state_dim
-
-    def step(value: Array, stage: tuple[Array, Array]) -> tuple[Array, Array]:
-        lift, hessian = stage
-        curve = lift.T @ hessian.at[-size:, -size:].add(value) @ lift
-        return curve[:size, :size], jnp.diag(curve)[size:]
-
-    stages = (
-        _linearise(dynamics, states, controls),
-        quadratic_model(dynamics, objective, _steps(states, controls))[1],
-    )
-    return jax.lax.scan(step, jnp.zeros((size, size)), stages, reverse=True)[1]
+def open_loop_curvature(dynamics: Dynamics, objective: Objective, path: Solution) -> Floats:
+    """∂²cost/∂u² for each control (T, U), with the later ones damped so hard that they don't react to it."""
+    z = np.hstack([path.states[:-1], path.controls, path.states[1:]])
+    return _Passes(dynamics, objective).backward(z, 1e100).curvatures

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import to_numpy
 from staymode.planning.costs import Objective, Stages
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import along, route_axes, state_box
@@ -48,8 +47,8 @@ def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) 
 
 
 def improve(setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3) -> Solution:
-    """`solver.solve` from the setting's start, as NumPy."""
-    return to_numpy(solve(setting.dynamics, objective, setting.origin, controls, budget, tolerance))
+    """`solver.solve` from the setting's start."""
+    return solve(setting.dynamics, objective, setting.origin, controls, budget, tolerance)
 
 
 def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[Solution, Objective]:
@@ -72,7 +71,7 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
         tried.append((solution, objective))
         if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < 0.02:
             break
-    return min(tried, key=lambda pair: float(pair[0].cost))
+    return min(tried, key=lambda pair: pair[0].cost)
 
 
 def with_feedback(setting: Setting, states: Floats, controls: Floats) -> Policy:

@@ -10,7 +10,7 @@ from jax.nn import logsumexp
 
 from staymode.data import wrap_angle
 from staymode.gp.derivatives import mean_jacobian
-from staymode.gp.runtime import Array, pytree, static
+from staymode.gp.runtime import Array, namespace, pytree, static
 from staymode.gp.sparse import Compact
 from staymode.model.expert import Expert
 from staymode.model.gate import Gate, expected_log_probabilities
@@ -48,12 +48,12 @@ class Dynamics:
         """`to − start`, the short way round for angles."""
         if not self.scaling.angles:
             return to - start
-        xp = np if isinstance(to - start, np.ndarray) else jnp
+        xp = namespace(to - start)
         wraps = np.isin(np.arange(self.state_dim), self.scaling.angles)
         return xp.where(wraps, wrap_angle(np.pi * (to - start)) / np.pi, to - start)
 
     def features(self, states: Array, controls: Array) -> Array:
-        xp = np if all(isinstance(a, np.ndarray) for a in (states, controls, self.context)) else jnp
+        xp = namespace(states, controls, self.context)
         context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
         return self.scaling.embed(xp.concatenate([states, controls, context], axis=-1))
 
@@ -78,7 +78,7 @@ class Dynamics:
         """Each desired mode's probability, given that one of them holds."""
         if len(self.experts) == 1:
             return jnp.ones((len(features), 1))
-        gating = self.compact_gate.predict(self.gate.gp, features[:, self.gate.columns])
+        gating = self.compact_gate.predict(features[:, self.gate.columns])
         return jax.nn.softmax(expected_log_probabilities(*gating)[:, self.modes])
 
     def step(self, states: Array, controls: Array) -> Array:
@@ -99,7 +99,7 @@ class Dynamics:
 
     def log_odds(self, points: Array, spread: Array | None = None) -> Array:
         """The log odds that a desired mode holds (4.42) at gate points with covariance `spread`."""
-        mean, variance = self.compact_gate.predict(self.gate.gp, points)
+        mean, variance = self.compact_gate.predict(points)
         if spread is not None:
             slopes = mean_jacobian(self.gate.gp, points)
             if slopes.shape[1] > 1:

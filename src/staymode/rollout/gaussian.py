@@ -1,29 +1,42 @@
 """Roll-outs that keep the state Gaussian (4.40, 4.60): by moment matching, or by linearising."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from staymode.data import Floats
 from staymode.gp import expectations
-from staymode.gp.runtime import Array
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import Array, joined, windows
 from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.policy import Policy
+from staymode.rollout.policy import WINDOW, Policy
+
+# A mean and a covariance.
+Gaussian = tuple[Array, Array]
 
 
-@partial(jax.jit, static_argnames="exact")
-def propagate(dynamics: Dynamics, start: Array, policy: Policy, exact: bool) -> tuple[Array, Array]:
-    """The means (T + 1, D) and covariances (T + 1, D, D) of the state.
+def propagate(dynamics: Dynamics, start: Floats, policy: Policy, *, exact: bool) -> tuple[Floats, Floats]:
+    """The means (T + 1, D) and covariances (T + 1, D, D) of the state."""
+    state = start, np.zeros((len(start), len(start)))
+    parts = [(state[0][None], state[1][None])]
+    for steps, _ in windows(policy.steps, WINDOW):
+        state, part = _propagate(dynamics, state, steps, policy.limits, exact=exact)
+        parts.append(part)
+    return joined(parts, len(policy.controls) + 1)
 
-    The next state is the state plus an increment that is correlated with it, and that covariance is kept.
-    """
-    size = len(start)
+
+@compiled
+def _propagate(
+    dynamics: Dynamics, first: Gaussian, steps: tuple[Array, ...], limits: Array, *, exact: bool
+) -> tuple[Gaussian, Gaussian]:
+    """The next state is the state plus an increment that is correlated with it, and that covariance is kept."""
+    size = dynamics.state_dim
     through = expectations.moment_matched if exact else expectations.linearised
 
-    def step(state: tuple[Array, Array], planned: tuple[Array, ...]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def step(state: Gaussian, planned: tuple[Array, ...]) -> tuple[Gaussian, Gaussian]:
         (mean, covariance), (control, gain, reference, variance) = state, planned
         lift = jnp.vstack([jnp.eye(size), gain])
-        joint = jnp.concatenate([mean, jnp.clip(control + gain @ (mean - reference), *policy.limits)])
+        joint = jnp.concatenate([mean, jnp.clip(control + gain @ (mean - reference), *limits)])
         spread = lift @ covariance @ lift.T + jnp.diag(jnp.concatenate([jnp.zeros(size), variance]))
 
         def known(z: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
@@ -46,6 +59,4 @@ def propagate(dynamics: Dynamics, start: Array, policy: Policy, exact: bool) -> 
         after = mean, (covariance + covariance.T) / 2
         return after, after
 
-    first = start, jnp.zeros((size, size))
-    means, covariances = jax.lax.scan(step, first, policy.steps)[1]
-    return jnp.vstack([start, means]), jnp.concatenate([first[1][None], covariances])
+    return jax.lax.scan(step, first, steps)

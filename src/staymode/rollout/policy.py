@@ -6,6 +6,9 @@ from staymode.data import Floats
 from staymode.gp.runtime import Array, pytree
 from staymode.rollout.setting import Setting
 
+# The steps that one compiled call takes.
+WINDOW = 20
+
 
 @pytree
 class Policy:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from staymode.data import Floats
 from staymode.errors import InputError, require_choice
-from staymode.gp.runtime import numerical, to_numpy
+from staymode.gp.runtime import numerical
 from staymode.model import Model
 from staymode.rollout.gaussian import propagate
 from staymode.rollout.policy import Policy
@@ -41,7 +41,7 @@ def moments(setting: Setting, policy: Policy, method: str, seed: int = 0) -> tup
         return states.mean(axis=1), np.swapaxes(centred, 1, 2) @ centred / (states.shape[1] - 1)
     if method == "moment" and any(expert.gp.basis.kernel != "se" for expert in setting.host.experts):
         raise InputError('Moment matching needs the "se" kernel; use "linearised" or "sampled" propagation.')
-    return to_numpy(propagate(setting.dynamics, setting.origin, policy, method == "moment"))
+    return propagate(setting.dynamics, setting.origin, policy, exact=method == "moment")
 
 
 @numerical

@@ -1,12 +1,14 @@
 """Flights through whole functions drawn from the posterior, with process noise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from staymode.gp.runtime import Array, to_numpy
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import Array, joined, windows
+from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
@@ -19,6 +21,8 @@ BLUR = 0.08
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 _PROBES = 8
+# Steps here are dear, so the windows are short. Three hold the 21 states of the default horizon.
+_WINDOW = 7
 
 
 class Flown(NamedTuple):
@@ -32,12 +36,13 @@ class Flown(NamedTuple):
 
 
 class _Luck(NamedTuple):
-    gate: Array
+    """What stays the same all through each flight."""
+
+    gating: Draws
+    functions: list[Draws]
     shift: Array
-    experts: list[Array]
     missed: Array
     noise_scales: Array
-    steps: tuple[Array, ...]
 
 
 def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
@@ -52,31 +57,40 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
     noise, kept = rng.standard_normal((steps, BATCH, states)), setting.model.persistence
     for step in range(1, steps if kept.any() else 0):
         noise[step] = kept * noise[step - 1] + np.sqrt(1 - kept**2) * noise[step]
+    gate_normals = rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape))
+    shift = rng.standard_normal((BATCH, len(finest))) * BLUR * finest
+    normals = [rng.standard_normal((BATCH, *expert.gp.mean.shape)) for expert in dynamics.experts]
     luck = _Luck(
-        rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape)),
-        rng.standard_normal((BATCH, len(finest))) * BLUR * finest,
-        [rng.standard_normal((BATCH, *expert.gp.mean.shape)) for expert in dynamics.experts],
+        *_draw(setting.dynamics, gate_normals, normals),
+        shift,
         rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
-        (
-            noise,
-            rng.standard_normal((steps, BATCH, policy.controls.shape[1])),
-            rng.standard_normal((steps, BATCH, functions)),
-            rng.gumbel(size=(steps, BATCH, dynamics.gate.classes)),
-            np.arange(steps) < steps - 1,
-        ),
+    )
+    chance = (
+        noise,
+        rng.standard_normal((steps, BATCH, policy.controls.shape[1])),
+        rng.standard_normal((steps, BATCH, functions)),
+        rng.gumbel(size=(steps, BATCH, dynamics.gate.classes)),
+        np.arange(steps) < steps - 1,
     )
     planned = tuple(np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps)
-    return to_numpy(_fly(setting.dynamics, setting.origin, planned, policy.limits, finest, luck))
+    here, parts = np.tile(setting.origin, (BATCH, 1)), []
+    for window, _ in windows((planned, chance), _WINDOW):
+        here, part = _fly(setting.dynamics, here, window, policy.limits, finest, luck)
+        parts.append(part)
+    return joined(parts, steps)
 
 
-@jax.jit
+@compiled
+def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tuple[Draws, list[Draws]]:
+    return dynamics.gate.gp.draw(gate_normals), [expert.gp.draw(own) for expert, own in zip(dynamics.experts, normals)]
+
+
+@compiled
 def _fly(
-    dynamics: Dynamics, start: Array, planned: tuple[Array, ...], limits: Array, finest: Array, luck: _Luck
-) -> Flown:
-    gate, desired = dynamics.gate.gp, dynamics.desired
-    gating = gate.draw(luck.gate)
-    functions = [expert.gp.draw(normals) for expert, normals in zip(dynamics.experts, luck.experts)]
+    dynamics: Dynamics, first: Array, window: Any, limits: Array, finest: Array, luck: _Luck
+) -> tuple[Array, Flown]:
+    gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, luck.gating, luck.functions
     mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
 
     def step(states: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
@@ -113,4 +127,4 @@ def _fly(
         leaves = jax.lax.fori_loop(0, checks, check, jnp.full(len(states), jnp.inf))
         return after, Flown(states, controls, desired[contest.argmax(axis=1)], leaves, checks)
 
-    return jax.lax.scan(step, jnp.tile(start, (len(luck.gate), 1)), (planned, luck.steps))[1]
+    return jax.lax.scan(step, first, window)

@@ -1,0 +1,127 @@
+"""`jax.jit` with a shorter first call.
+
+JAX's persistent cache holds machine code, but finds it by tracing and lowering the Python function again.
+Those take longer than most commands' real work, so their result can be kept beside it.
+"""
+
+import functools
+import hashlib
+import inspect
+import json
+import pickle
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+
+from staymode.data import atomic_path
+from staymode.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# JAX 0.10's older code generator compiles in half the time, to code that is as fast. Later releases lack it.
+_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+_config: Any = jax.config
+_folder: Path | None = None
+
+
+def keep_traces(folder: Path | None) -> None:
+    """From now on, keep traced functions in `folder`, and look for them there."""
+    global _folder
+    _folder = folder
+
+
+def compiled(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile `function` for each shape of its arguments and each value of its keyword-only ones.
+
+    Compiled code can't call the result, only the plain function.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Any, **static: Any) -> Any:
+        return _jitted(function, _config.jax_default_device, **static)(*args)
+
+    return call
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], device: Any, **static: Any) -> Callable[..., Any]:
+    plain = functools.partial(function, **static)
+
+    def traced(*args: Any) -> Any:
+        leaves, tree = jax.tree.flatten(args)
+        kinds = [jax.typeof(leaf) for leaf in leaves]
+        path = None if device else _path_for([function, static, _outline(tree), [repr(kind) for kind in kinds]])
+        if path is None:
+            return plain(*args)
+        exported, outputs = _read(path) or _write(path, plain, tree, kinds)
+        return outputs.unflatten(exported.call(*leaves))
+
+    traced.__name__ = function.__name__
+    # With the device named, NumPy's arrays and earlier calls' results share one compilation.
+    return jax.jit(traced, in_shardings=jax.device_put(0).sharding, compiler_options=_OPTIONS)
+
+
+def _outline(tree: Any) -> Any:
+    return [tree.node_data(), *map(_outline, tree.children())]
+
+
+def _name(code: object) -> str:
+    """Our own functions and types are known by name. A user's may change under the same one."""
+    named = inspect.isfunction(code) or inspect.isclass(code)
+    name = f"{code.__module__}.{getattr(code, '__qualname__', '')}" if named else ""
+    if not name.startswith(("staymode.", "builtins.")) or "<" in name:
+        raise TypeError
+    return name
+
+
+def _digest_of_sources() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+_SOURCES = _digest_of_sources()
+
+
+def _path_for(call: Any) -> Path | None:
+    """A file named after all that the trace depends on, or None if it shouldn't be kept."""
+    if _folder is None:
+        return None
+    build = _SOURCES, jax.__version__, np.__version__, jax.default_backend(), _config.jax_enable_x64
+    try:
+        key = json.dumps([build, call], default=_name)
+    except TypeError:
+        return None
+    return _folder / f"{hashlib.sha256(key.encode()).hexdigest()}-trace"
+
+
+def _read(path: Path) -> tuple[jax.export.Exported, Any] | None:
+    try:
+        # zlib's checksum catches a damaged file before anything acts on it.
+        code, outputs = pickle.loads(zlib.decompress(path.read_bytes()))
+    except (OSError, zlib.error):
+        return None
+    return jax.export.deserialize(code), outputs
+
+
+def _write(path: Path, function: Callable[..., Any], tree: Any, kinds: list[Any]) -> tuple[jax.export.Exported, Any]:
+    outputs = []
+
+    def flat(*leaves: Any) -> list[Any]:
+        results, structure = jax.tree.flatten(function(*tree.unflatten(leaves)))
+        outputs.append(structure)
+        return results
+
+    shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type) for kind in kinds]
+    code = jax.export.export(jax.jit(flat))(*shapes).serialize()
+    if _digest_of_sources() == _SOURCES:  # Or else modules loaded since an upgrade would pass for the old ones.
+        with suppress(InputError), atomic_path(path) as scratch:
+            scratch.write_bytes(zlib.compress(pickle.dumps((code, outputs[0])), 1))
+    # Through the bytes, so that JAX's cache sees the same program now as in later processes.
+    return jax.export.deserialize(code), outputs[0]
