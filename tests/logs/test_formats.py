@@ -156,6 +156,13 @@ def test_floats_survive_a_round_trip(tmp_path_factory, values):
     assert read_columns(path, "x")["x"].tolist() == values
 
 
+@given(st.lists(st.tuples(st.floats(), st.integers(-(2**63), 2**63 - 1)), min_size=1, max_size=20))
+def test_numbers_are_spelt_as_python_spells_them(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "numbers.tsv"
+    write_table(path, dict(zip("ab", zip(*rows))))
+    assert path.read_text().splitlines() == ["a\tb", *(f"{a!r}\t{b}".replace("nan", "") for a, b in rows)]
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.csv"
     path.write_text("old")

@@ -52,6 +52,8 @@ def is_interrupt(error: BaseException) -> bool:
 def _strict(value: Any) -> Any:
     """Plain lists and numbers, with null for what JSON can't say."""
     if hasattr(value, "tolist"):
+        if value.dtype.kind in "fib" and (abs(value) < math.inf).all():
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, Mapping):
         return {key: _strict(item) for key, item in value.items()}

@@ -16,7 +16,7 @@ from staymode.logs.cells import literal
 from staymode.logs.names import as_spreadsheet_text
 from staymode.logs.table import Table, query
 
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 250_000
 
 
 def write_table(path: str | os.PathLike[str] | None, columns: Mapping[str, ArrayLike]) -> None:
@@ -48,8 +48,18 @@ def _write_text(file: TextIO, arrays: Mapping[str, Any], delimiter: str) -> None
     quoting: Any = csv.QUOTE_ALL if any(set(name) & set(",;\t|") for name in arrays) else csv.QUOTE_MINIMAL
     csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting).writerow(map(_cell, arrays))
     for start in range(0, len(next(iter(arrays.values()))), _ROWS_AT_ONCE):
-        block = [array[start : start + _ROWS_AT_ONCE].tolist() for array in arrays.values()]
-        writer.writerows(zip(*(map(_cell, column) for column in block)))
+        block = {name: array[start : start + _ROWS_AT_ONCE] for name, array in arrays.items()}
+        if len(block) > 1 and all(array.dtype.kind in "fi" for array in block.values()):
+            file.write(_lines_of_numbers(block, delimiter))
+        else:
+            writer.writerows(zip(*(map(_cell, array.tolist()) for array in block.values())))
+
+
+def _lines_of_numbers(arrays: Mapping[str, Any], delimiter: str) -> str:
+    """DuckDB spells floats as Python does, several times sooner. It takes NumPy's NaN for a missing value."""
+    data = Table.from_arrays("The table", arrays).data
+    cells = f", {literal(delimiter)}, ".join(f"c{index}" for index in range(len(arrays)))
+    return "".join(query("The table", f"SELECT concat({cells}, chr(10)) AS line FROM data", data)["line"])
 
 
 def _cell(value: object) -> object:
