@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
 from staymode.gp import regression, runtime
 from staymode.gp.inducing import choose_inducing
-from staymode.gp.sparse import JITTER
+from staymode.gp.sparse import JITTER, Basis
 
 collapsed_bound = jax.jit(regression.collapsed_bound)
 
@@ -99,6 +99,32 @@ def test_draws_have_the_posterior_s_moments(problem):
     mean, captured, _ = jax.jit(gp.predict_parts)(problem.test)
     assert (np.abs(values.mean(axis=1) - mean) < 4 * np.sqrt(captured / count)).all()
     assert_allclose(values.var(axis=1), captured, rtol=0.03)
+
+
+@pytest.mark.parametrize(("kernel", "linear"), [("se", 1.0), ("matern32", 0.0)])
+def test_the_tunable_bound_has_the_collapsed_bounds_value_and_slopes(problem, kernel, linear):
+    p, rng = problem, np.random.default_rng(1)
+    basis, weights = p.fit(kernel, active=12).basis, rng.random(len(p.x))
+    prior_mean = np.hstack([np.zeros((2, basis.size)), rng.normal(size=(2, 3))])
+
+    def parts(values):
+        variance = jax.numpy.hstack([values[2:4, None].repeat(basis.size, 1), linear * values[4:6, None].repeat(3, 1)])
+        return Basis.at(kernel, values[:2], basis.inducing, basis.active), variance, values[6:]
+
+    @jax.jit
+    def plain(values):
+        moved, variance, noise = parts(values)
+        return regression.collapsed_bound(regression.statistics(moved, prior_mean, p.x, p.y, weights), variance, noise)
+
+    def tunable(values):
+        moved, variance, noise = parts(values)
+        return regression.tunable_bound(moved, prior_mean, variance, noise, p.x, p.y, weights)
+
+    values = np.concatenate([p.lengthscales, p.signal, [0.3, 0.6], p.noise])
+    value, slopes = jax.jit(jax.value_and_grad(tunable))(values)
+    assert_allclose(value, plain(values), rtol=1e-12)
+    differences = [(plain(values + step) - plain(values - step)) / 2e-6 for step in 1e-6 * np.eye(len(values))]
+    assert_allclose(slopes, differences, rtol=1e-5, atol=1e-5)
 
 
 def test_chosen_inducing_inputs_skip_repeats(problem):

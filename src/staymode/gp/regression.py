@@ -8,6 +8,9 @@ from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, blocks, pytree
 from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
 
+# Stands in for a prior variance of zero.
+_TINY = 1e-300
+
 
 @pytree
 class Statistics:
@@ -20,10 +23,14 @@ class Statistics:
     count: Array  # Σ r
 
 
+def _centred(basis: Basis, prior_mean: Array, features: Array, y: Array) -> Array:
+    return y.T - prior_mean[:, basis.size :] @ features[basis.size :]
+
+
 def statistics(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
     """The sums for one block, with y measured from the prior mean."""
     features, missed = basis.features(x)
-    y = y.T - prior_mean[:, basis.size :] @ features[basis.size :]
+    y = _centred(basis, prior_mean, features, y)
     weighted = features * weights
     return Statistics(weighted @ features.T, y @ weighted.T, y**2 @ weights, missed @ weights, weights.sum())
 
@@ -55,7 +62,7 @@ def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Ar
 
 
 def _diagonal_root(variance: Array) -> Array:
-    return jnp.sqrt(variance + 1e-300)[:, :, None] * jnp.eye(variance.shape[1])
+    return jnp.sqrt(variance + _TINY)[:, :, None] * jnp.eye(variance.shape[1])
 
 
 def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Array:
@@ -64,8 +71,38 @@ def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Ar
     return (evidence - 0.5 * prior_variance[:, 0] * sums.missed / noise).sum()
 
 
-@compiled
-def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
+def tunable_bound(
+    basis: Basis, prior_mean: Array, prior_variance: Array, noise: Array, x: Array, y: Array, weights: Array
+) -> Array:
+    """`collapsed_bound` of one block, with a quick gradient in the lengthscales and the variances.
+
+    The best q(w) can be held still, since the bound is flat in it. The whitener can move by −½ W dK Wᵀ W,
+    since any root of K serves. So nothing is differentiated through a factorisation.
+    """
+    hold, size = jax.lax.stop_gradient, basis.size
+    held = Basis.at(basis.kernel, hold(basis.lengthscales), basis.inducing, basis.active)
+    sums, variance = statistics(held, prior_mean, x, y, weights), hold(prior_variance)
+    gp = _posterior(held, prior_mean, variance, sums, hold(noise))
+    shift, precision = gp.mean - prior_mean, 1 / hold(noise)
+    second = gp.root @ jnp.swapaxes(gp.root, 1, 2) + shift[:, :, None] * shift[:, None]
+
+    # The slope in the whitened features is (by_features · ψ + by_outputs · y) for each row, times its weight.
+    by_features = (
+        precision @ variance[:, 0] * jnp.eye(size, len(sums.gram)) - jnp.tensordot(precision, second, 1)[:size]
+    )
+    by_outputs, features, back = shift.T[:size] * precision, held.features(x)[0], held.whitener.T
+    by_cross = (back @ by_features @ features + back @ by_outputs @ _centred(held, prior_mean, features, y)) * weights
+    by_gram = -0.5 * back @ (by_features @ sums.gram + by_outputs @ sums.cross)[:, :size] @ back.T
+    moved = (by_cross * basis.cross(x)).sum() + (by_gram * basis.cross(basis.inducing)).sum()
+
+    error = _squared_error(gp, sums) + (prior_variance - variance)[:, 0] * sums.missed
+    moved -= 0.5 * (sums.count * jnp.log(noise) + error / noise).sum()
+    unexplained = 1 - jnp.diagonal(second, axis1=1, axis2=2) / (variance + _TINY)
+    moved -= 0.5 * (unexplained * jnp.log(prior_variance + _TINY)).sum()
+    return collapsed_bound(sums, variance, hold(noise)) + (moved - hold(moved))
+
+
+def _posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
     """The q(w) that attains the collapsed bound."""
     shift, root, _ = _solve(sums, _diagonal_root(prior_variance), noise)
     return SparseGP(basis, prior_mean, prior_variance, prior_mean + shift, root)
@@ -79,10 +116,12 @@ def refine(gp: SparseGP, sums: Statistics, noise: Array) -> SparseGP:
     return SparseGP(gp.basis, gp.prior_mean, gp.prior_variance, gp.mean + shift, root)
 
 
-@compiled
-def expected_squared_error(gp: SparseGP, sums: Statistics) -> Array:
+def _squared_error(gp: SparseGP, sums: Statistics) -> Array:
     """Σ r E[(y − f)²] under the posterior. Over Σ r, it is the noise variance that maximises the bound."""
     shift = gp.mean - gp.prior_mean
     error = sums.square + ((shift @ sums.gram - 2 * sums.cross) * shift).sum(axis=1)
     spread = ((sums.gram @ gp.root) * gp.root).sum(axis=(1, 2))
     return jnp.maximum(error, 0) + spread + gp.signal_variance * sums.missed
+
+
+posterior, expected_squared_error = compiled(_posterior), compiled(_squared_error)

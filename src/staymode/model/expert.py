@@ -64,20 +64,17 @@ def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array
 def _tune(
     logs: Array, prior: _Hyperprior, basis: Basis, prior_mean: Array, rows: tuple[Array, ...], budget: Array
 ) -> tuple[Array, Array, Basis, Array, Array]:
-    def rebuilt(lengthscales: Array) -> Basis:
-        return Basis.at(basis.kernel, lengthscales, basis.inducing, basis.active)
-
     def loss(logs: Array) -> Array:
         lengthscales, variance, noise = _unpack(logs, prior, basis)
-        sums = regression.statistics(rebuilt(lengthscales), prior_mean, *rows)
-        return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - regression.collapsed_bound(sums, variance, noise)
+        bound = regression.tunable_bound(replace(basis, lengthscales=lengthscales), prior_mean, variance, noise, *rows)
+        return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - bound
 
     inputs, outputs = len(basis.lengthscales), len(prior_mean)
     curvature = jnp.full(len(logs), 1.0).at[:inputs].set(4.0)
     curvature = curvature.at[inputs + outputs : inputs + 2 * outputs].add(rows[2].sum() / 2)
     logs, value = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), budget, 0.03)
     lengthscales, variance, noise = _unpack(logs, prior, basis)
-    return logs, value, rebuilt(lengthscales), variance, noise
+    return logs, value, Basis.at(basis.kernel, lengthscales, basis.inducing, basis.active), variance, noise
 
 
 def gaussian_log_density(errors: Floats, variances: Floats, correlation: Floats) -> Floats:
