@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
-from staymode.gp import regression, runtime
+from staymode.gp import blocking, regression
 from staymode.gp.inducing import choose_inducing
 from staymode.gp.sparse import JITTER, Basis
 
@@ -135,7 +135,10 @@ def test_chosen_inducing_inputs_skip_repeats(problem):
     assert_allclose(chosen[:2], candidates[:2])
 
 
-@pytest.mark.parametrize("rows", [0, 1, 129, 2049])
+@pytest.mark.parametrize("rows", [0, 1, 129, 2049, 140_001])
 def test_blocks_cover_every_row_once(rows):
     x = np.arange(2.0 * rows).reshape(rows, 2)
-    assert_allclose(runtime.map_rows(lambda shift, block: block + float(shift), 1.0, x), x + 1)
+    assert_allclose(blocking.map_rows(lambda shift, block: block + float(shift), 1.0, x), x + 1)
+    sums, doubled = blocking.by_chunks(lambda a, b: (a.sum(axis=1), a + b), x, x)
+    assert_allclose(sums, x.sum(axis=1))
+    assert_allclose(doubled, 2 * x)

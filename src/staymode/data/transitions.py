@@ -108,7 +108,8 @@ class Transitions:
     def __getitem__(self, rows: Any) -> "Transitions":
         """The rows picked by a slice, a mask or indices."""
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        return self.from_inputs(self.inputs[rows], self.next_states[rows], self.schema)
+        controls, context = (None if array is None else array[rows] for array in (self.controls, self.context))
+        return Transitions(self.states[rows], controls, self.next_states[rows], context=context, schema=self.schema)
 
     def __add__(self, other: "Transitions") -> "Transitions":
         """Both sets of rows, under this one's names."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats
+from staymode.gp.blocking import by_chunks
 
 
 def scatter(count: int, dimensions: int) -> Floats:
@@ -16,6 +17,12 @@ def scatter(count: int, dimensions: int) -> Floats:
 
 def cells(points: Floats, width: float) -> NDArray[np.intp]:
     """A number from 0 for each row's grid cell. The grid is offset so that no round number is on an edge."""
-    index = np.floor(points / width + 0.382).astype(np.int64)
     mixers = np.random.default_rng(0).integers(1, 2**62, points.shape[1])
-    return np.unique(index @ mixers, return_inverse=True)[1]
+    hashes = by_chunks(lambda rows: np.floor(rows / width + 0.382).astype(np.int64) @ mixers, points)
+    return np.unique(hashes, return_inverse=True)[1]
+
+
+def extent(points: Floats, among: NDArray[np.bool_]) -> Floats:
+    """(low, high) of each column over the marked rows, without a copy of them."""
+    marked = among[:, None]
+    return np.array([points.min(0, where=marked, initial=np.inf), points.max(0, where=marked, initial=-np.inf)])

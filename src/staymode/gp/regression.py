@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from staymode.gp.blocking import block_size, blocks
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, blocks, pytree
+from staymode.gp.runtime import Array, pytree
 from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
 
 # Stands in for a prior variance of zero.
@@ -41,11 +42,12 @@ def _added(sums: Statistics, basis: Basis, prior_mean: Array, x: Array, y: Array
 
 
 def accumulate(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Array) -> Statistics:
-    """`statistics` for any number of rows, in constant memory."""
+    """`statistics` for any number of rows, a block at a time."""
     outputs, features = prior_mean.shape
     sums = Statistics(*map(np.zeros, [(features, features), (outputs, features), outputs, (), ()]))
-    for block in blocks(x, y, weights):
-        sums = _added(sums, basis, prior_mean, *block)
+    (used,) = weights.nonzero()
+    for rows, own in blocks(used, weights[used], size=block_size(len(x))):
+        sums = _added(sums, basis, prior_mean, x[rows], y[rows], own)
     return sums
 
 

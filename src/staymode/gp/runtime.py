@@ -1,4 +1,4 @@
-"""How numerical code runs: in float64, on one BLAS thread, in few compiled shapes."""
+"""How numerical code runs: in float64, on one BLAS thread, over immutable records."""
 
 import functools
 import threading
@@ -16,8 +16,6 @@ from threadpoolctl import ThreadpoolController
 Array = Any
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_BLOCK_SIZES = (128, 1024, 4096)
 
 
 class _OneBlasThread:
@@ -76,50 +74,3 @@ def to_numpy(tree: T) -> T:
 def namespace(*arrays: Array) -> Any:
     """NumPy for NumPy's arrays, so that a formula shared with compiled code compiles nothing outside it."""
     return np if all(isinstance(array, np.ndarray) for array in arrays) else jax.numpy
-
-
-def bucket(size: int, least: int) -> int:
-    """The first of least, 2 · least, 4 · least … that holds `size`."""
-    return least << max(0, -(-size // least) - 1).bit_length()
-
-
-def pad(array: Array, rows: int) -> Array:
-    """`array` with zero rows added up to `rows`."""
-    if len(array) == rows:
-        return array
-    padded = np.zeros((rows, *array.shape[1:]), dtype=array.dtype)
-    padded[: len(array)] = array
-    return padded
-
-
-def blocks(*arrays: Array) -> Iterator[list[Array]]:
-    """The arrays' rows in zero-padded blocks of one size, so that memory doesn't grow with their length."""
-    rows = len(arrays[0])
-    size = _BLOCK_SIZES[(rows > 256) + (rows > 32_768)]
-    for first in range(0, max(rows, 1), size):
-        yield [pad(array[first : first + size], size) for array in arrays]
-
-
-def map_rows(function: Callable[..., T], shared: Any, *arrays: Array) -> T:
-    """`function(shared, *arrays)` block by block, as NumPy. Each output has one row per input row."""
-    shared = jax.device_put(shared)
-    return joined([function(shared, *block) for block in blocks(*arrays)], len(arrays[0]))
-
-
-def windows(steps: T, size: int) -> list[tuple[T, Array]]:
-    """Arrays with a row a step, in windows of `size` steps, each with a mask of the steps that are real.
-
-    Compiled code takes a path one window at a time, so that it serves every horizon.
-    """
-    leaves, tree = jax.tree.flatten(steps)
-    count = len(leaves[0])
-    spans = np.arange(-(-count // size) * size).reshape(-1, size)
-    return [
-        (jax.tree.unflatten(tree, [leaf[np.minimum(span, count - 1)] for leaf in leaves]), span < count)
-        for span in spans
-    ]
-
-
-def joined(parts: list[T], rows: int) -> T:
-    """The first `rows` rows of the blocks' or windows' results, as NumPy."""
-    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:rows], *parts)

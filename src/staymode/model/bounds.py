@@ -17,8 +17,9 @@ from jax.nn import logsumexp
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
+from staymode.gp.blocking import blocks
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, blocks, numerical
+from staymode.gp.runtime import Array, numerical
 from staymode.gp.sparse import SparseGP, inverse_cholesky
 from staymode.model import outliers
 from staymode.model.expert import Expert

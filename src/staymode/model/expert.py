@@ -9,10 +9,11 @@ import numpy as np
 
 from staymode.data import Floats, as_rows
 from staymode.gp import regression
+from staymode.gp.blocking import bucket, map_rows, pad
 from staymode.gp.compiling import compiled
 from staymode.gp.inducing import choose_inducing
 from staymode.gp.minimise import minimise
-from staymode.gp.runtime import Array, bucket, map_rows, pad, pytree, static, to_numpy
+from staymode.gp.runtime import Array, pytree, static, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, predict_parts
 from staymode.model.cleaning import rounding_variance
 from staymode.model.priors import ExpertPrior, positive

@@ -8,6 +8,7 @@ import numpy as np
 from staymode import limits
 from staymode.data import Floats, as_count
 from staymode.errors import InputError
+from staymode.gp.points import extent
 from staymode.gp.runtime import Array, numerical
 from staymode.model import outliers
 from staymode.model.candidate import Candidate
@@ -146,7 +147,7 @@ def _prepare(
     clean = robust and not options.wary
     flung = far_flung(x[:, : options.states or None], 0.5 if options.states else 2.0) if clean else nothing
     wild = far_flung(y, 3.0) if clean else nothing
-    span = np.array([x[~flung].min(axis=0), x[~flung].max(axis=0)]) if options.span is None else options.span
+    span = extent(x, ~flung) if options.span is None else options.span
     rounding = np.maximum(options.rounding, 1e-11 * np.abs(np.median(y, axis=0)))
     scaling = Scaling.of(span, y[~flung & ~wild], options.angles, rounding)
     heap = heaped(scaling.inputs(x), rng) & ~flung if robust else nothing
@@ -228,23 +229,22 @@ def _assemble(search: Search, found: Candidate, design: GateDesign, x: Floats, r
 
 def _described(mixture: Mixture, x: Floats, responsibilities: Floats) -> Mixture:
     """With the span, the modes' centroids and the count of outliers taken from these rows."""
-    shares, wild = responsibilities[:, :-1] + 1e-12, responsibilities[:, -1] > 0.5
-    ordinary = x[~wild] if wild.any() and not wild.all() else x
+    shares, wild = responsibilities[:, :-1], responsibilities[:, -1] > 0.5
     set_aside = {**mixture.record.set_aside, "outliers": int(wild.sum())}
     return replace(
         mixture,
-        span=np.array([ordinary.min(axis=0), ordinary.max(axis=0)]),
-        centroids=shares.T @ x / shares.sum(axis=0)[:, None],
+        span=extent(x, ~wild | wild.all()),
+        centroids=(shares.T @ x + 1e-12 * x.sum(axis=0)) / (shares.sum(axis=0)[:, None] + 1e-12 * len(x)),
         record=replace(mixture.record, set_aside={why: count for why, count in set_aside.items() if count}),
     )
 
 
 def _condition_on_all(mixture: Mixture, x: Floats, y: Floats, responsibilities: Floats) -> Mixture:
     features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
-    experts = []
-    for expert, weights in zip(mixture.experts, responsibilities.T):
-        own = weights > 1e-4
-        experts.append(conditioned(expert, features[own], scaled[own], weights[own]))
+    experts = [
+        conditioned(expert, features, scaled, weights * (weights > 1e-4))
+        for expert, weights in zip(mixture.experts, responsibilities.T)
+    ]
     share = mixture.outlier_share and outliers.estimate_share(responsibilities[:, -1])
     mixture = replace(mixture, experts=tuple(experts), outlier_share=share)
     return _described(regate(mixture, features, responsibilities), x, responsibilities)

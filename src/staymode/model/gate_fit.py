@@ -14,10 +14,11 @@ import numpy as np
 from jax.nn import logsumexp
 
 from staymode.data import Floats
+from staymode.gp.blocking import bucket, chunks, pad
 from staymode.gp.compiling import compiled
 from staymode.gp.inducing import choose_basis
 from staymode.gp.points import cells
-from staymode.gp.runtime import Array, bucket, pad, to_numpy
+from staymode.gp.runtime import Array, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
 from staymode.model.gate import expected_log_probabilities
 
@@ -117,22 +118,28 @@ class GateRows:
 
         However few a class's rows are, they keep a row of their own wherever they are the majority.
         """
-        width = 1 / 8
-        label = counts.argmax(axis=1)
-        rows, classes = np.nonzero((counts > 0.02) | (np.arange(counts.shape[1]) == label[:, None]))
-        points, weights = points[rows], counts[rows, classes]
+        width, parts = 1 / 8, []
+        for chunk in chunks(len(points)):
+            own = counts[chunk]
+            rows, classes = np.nonzero((own > 0.02) | (np.arange(own.shape[1]) == own.argmax(axis=1)[:, None]))
+            parts.append(_pooled(points[chunk][rows], classes, own[rows, classes], width * lengthscales))
+        points, classes, weights = map(np.concatenate, zip(*parts))
         while True:
-            group = cells(np.column_stack([points / lengthscales, classes * 10 * width]), width)
-            total = np.bincount(group, weights)
-            centroids = np.column_stack([np.bincount(group, weights * column) for column in points.T])
-            points, weights = centroids / total[:, None], np.asarray(total, dtype=float)
-            classes = classes[np.unique(group, return_index=True)[1]]
-            if len(total) <= MOST_ROWS:
+            points, classes, weights = _pooled(points, classes, weights, width * lengthscales)
+            if len(weights) <= MOST_ROWS:
                 return cls.fresh(points, np.where(np.eye(counts.shape[1])[classes], 0, -np.inf), weights)
             width *= 1.3
 
     def __add__(self, other: "GateRows") -> "GateRows":
         return GateRows(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values())))
+
+
+def _pooled(points: Floats, classes: Array, weights: Floats, widths: Floats) -> tuple[Floats, Array, Floats]:
+    """One row for each class in each grid cell."""
+    group = cells(np.column_stack([points / widths, 10 * classes]), 1)
+    total = np.bincount(group, weights).astype(float)
+    centroids = np.column_stack([np.bincount(group, weights * column) for column in points.T]) / total[:, None]
+    return centroids, classes[np.unique(group, return_index=True)[1]], total
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 from staymode import limits
 from staymode.data import Floats
 from staymode.errors import InputError
-from staymode.gp.runtime import Array, bucket
+from staymode.gp.blocking import bucket, by_chunks
+from staymode.gp.runtime import Array
 from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
@@ -154,8 +155,8 @@ def regate(
     unexplained = np.vstack([survey.unexplained[: None if extend else 0], points[wild]])[-MOST_ROWS:]
     # Among many rows, tracker jumps fall close together by chance, so only a real share of a spot counts.
     if len(points) > MOST_ROWS and wild.any():
-        tree = KDTree(points / resolution)
-        unexplained = unexplained[wild[tree.query(unexplained / resolution, 8)[1]].sum(axis=1) >= 2]
+        nearest = KDTree(points / resolution, leafsize=64, balanced_tree=False).query(unexplained / resolution, 8)[1]
+        unexplained = unexplained[wild[nearest].sum(axis=1) >= 2]
     used = ~wild & ~_near(points, clustered(unexplained, resolution), resolution)
     points, counts = points[used], np.pad(responsibilities[used, :-1], [(0, 0), (0, int(mixture.modes == 1))])
     if extend and len(points) + len(survey.modes) <= MOST_ROWS:
@@ -188,7 +189,10 @@ def _near(points: Floats, places: Floats, resolution: Floats) -> Array:
     """The rows around unexplained places. They are left out, so that the gate is unsure there."""
     if not len(places):
         return np.zeros(len(points), dtype=bool)
-    return KDTree(places / resolution).query(points / resolution, distance_upper_bound=reach(resolution))[0] < np.inf
+    tree, limit = KDTree(places / resolution), reach(resolution)
+    return by_chunks(
+        lambda rows: tree.query(rows / resolution, distance_upper_bound=limit)[0] < np.inf, points
+    )
 
 
 def _survey(fit: GateFit, unexplained: Floats, resolution: Floats, territorial: bool) -> Survey:

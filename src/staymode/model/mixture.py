@@ -1,12 +1,14 @@
 """A fitted mixture of GP experts, from any inputs to any outputs."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from staymode.data import Floats
+from staymode.gp.blocking import by_chunks, map_rows
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, map_rows, numerical
+from staymode.gp.runtime import Array, numerical
 from staymode.gp.sparse import Compact, predict_parts
 from staymode.model import outliers
 from staymode.model.expert import Expert, gaussian_log_density
@@ -15,8 +17,6 @@ from staymode.model.prediction import Prediction
 from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.survey import Survey
-
-_CHUNK = 2**16
 
 
 @compiled
@@ -60,60 +60,52 @@ class Mixture:
     def gate_inputs(self) -> tuple[int, ...]:
         return () if self.gate is None else tuple(sorted(set(self.scaling.owners[self.gate.columns].tolist())))
 
-    @numerical
     def gating(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The gating functions' mean and variance, and the modes' log probabilities (N, K)."""
+        return by_chunks(self._gating, x)
+
+    def log_mode_probabilities(self, x: Floats) -> Floats:
+        return by_chunks(lambda rows: self._gating(rows)[2], x) if self.modes > 1 else np.zeros((len(x), 1))
+
+    def predict(self, x: Floats, offset: Floats | None = None) -> Prediction:
+        """The predictive mixture of the outputs, plus each row's `offset`."""
+        (means, variances), scale = by_chunks(self._expert_moments, x), self.scaling.output_scale
+        means *= scale
+        means += self.scaling.output_centre
+        means += 0 if offset is None else offset[:, None]
+        variances *= scale**2
+        gating_mean, gating_variance, logs = self.gating(x)
+        noise = np.array([expert.noise for expert in self.experts]) * scale**2
+        correlations = np.array([expert.correlation for expert in self.experts])
+        return Prediction(np.exp(logs, out=logs), means, variances, noise, correlations, gating_mean, gating_variance)
+
+    def explain(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Each row's log density (N,), and responsibilities (N, K + 1) with the outliers' last."""
+        return by_chunks(partial(self._explain, outlier_share=self.outlier_share), x, y)
+
+    def responsibilities(self, x: Floats, y: Floats) -> Floats:
+        """Pr(mode | input, output) for a row that is no outlier: (N, K)."""
+        return by_chunks(lambda *rows: self._explain(*rows, outlier_share=0.0)[1][:, :-1], x, y)
+
+    @numerical
+    def _gating(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         nothing = np.zeros((len(x), 1))
         if self.gate is None:
             return nothing, nothing, nothing
         mean, variance, logs = map_rows(_gate_rows, self.gate.compact, self.scaling.features(x)[:, self.gate.columns])
         return mean, variance, logs if self.modes > 1 else nothing
 
-    def log_mode_probabilities(self, x: Floats) -> Floats:
-        return self.gating(x)[2] if self.modes > 1 else np.zeros((len(x), 1))
-
     @numerical
-    def _expert_moments(self, x: Floats) -> list[tuple[Floats, Floats]]:
+    def _expert_moments(self, x: Floats) -> tuple[Floats, Floats]:
+        """Scaled means and variances: (N, K, P)."""
         features = self.scaling.features(x)
-        parts = (map_rows(predict_parts, expert.gp, features) for expert in self.experts)
-        return [(mean, captured + missed) for mean, captured, missed in parts]
+        parts = [map_rows(predict_parts, expert.gp, features) for expert in self.experts]
+        mean, captured, missed = (np.stack(own, axis=1) for own in zip(*parts))
+        return mean, captured + missed
 
-    def predict(self, x: Floats, offset: Floats | float = 0.0) -> Prediction:
-        """The predictive mixture of the outputs plus `offset`."""
-        means, variances = (np.stack(parts, axis=1) for parts in zip(*self._expert_moments(x)))
-        gating_mean, gating_variance, logs = self.gating(x)
-        scale = self.scaling.output_scale
-        return Prediction(
-            np.exp(logs),
-            means * scale + np.atleast_2d(self.scaling.output_centre + offset)[:, None],
-            variances * scale**2,
-            np.array([expert.noise for expert in self.experts]) * scale**2,
-            np.array([expert.correlation for expert in self.experts]),
-            gating_mean,
-            gating_variance,
-        )
-
-    def expert_evidence(self, x: Floats, y: Floats) -> Floats:
-        """Each expert's log density of the scaled outputs: (N, K)."""
-        y = self.scaling.outputs(y)
-        return np.column_stack(
-            [
-                gaussian_log_density(y - mean, variance + expert.noise, expert.correlation)
-                for expert, (mean, variance) in zip(self.experts, self._expert_moments(x))
-            ]
-        )
-
-    def explain(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Each row's log density (N,), and responsibilities (N, K + 1) with the outliers' last."""
-        densities, responsibilities = np.empty(len(x)), np.empty((len(x), self.modes + 1))
-        for first in range(0, len(x), _CHUNK):
-            rows = slice(first, first + _CHUNK)
-            joint = self.log_mode_probabilities(x[rows]) + self.expert_evidence(x[rows], y[rows])
-            mixed = outliers.mix(joint, self.scaling.outputs(y[rows]), self.outlier_share)
-            densities[rows], responsibilities[rows] = mixed
+    def _explain(self, x: Floats, y: Floats, *, outlier_share: float) -> tuple[Floats, Floats]:
+        y, (means, variances), joint = self.scaling.outputs(y), self._expert_moments(x), self.log_mode_probabilities(x)
+        for k, expert in enumerate(self.experts):
+            joint[:, k] += gaussian_log_density(y - means[:, k], variances[:, k] + expert.noise, expert.correlation)
+        densities, responsibilities = outliers.mix(joint, y, outlier_share)
         return densities - np.log(self.scaling.output_scale).sum(), responsibilities
-
-    def responsibilities(self, x: Floats, y: Floats) -> Floats:
-        """Pr(mode | input, output) for a row that is no outlier: (N, K)."""
-        joint = self.log_mode_probabilities(x) + self.expert_evidence(x, y)
-        return outliers.mix(joint, y, 0.0)[1][:, :-1]

@@ -27,7 +27,9 @@ class Scaling:
         return cls(centre, scale, y.mean(axis=0), np.where(spread > 0, spread, 1e-3), angles)
 
     def inputs(self, x: Array) -> Array:
-        return (x - self.input_centre) / self.input_scale
+        scaled = x - self.input_centre
+        scaled /= self.input_scale
+        return scaled
 
     def outputs(self, y: Array) -> Array:
         return (y - self.output_centre) / self.output_scale

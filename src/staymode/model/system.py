@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError, require_choice
+from staymode.gp.blocking import by_chunks
 from staymode.gp.runtime import Array, numerical
 from staymode.model.cleaning import lag_correlation, stopped_by_wall
 from staymode.model.fitting import Options, Progress, fit_mixture
@@ -74,8 +75,8 @@ class Model:
         """Whether the data pass close enough to each state that no patch could hide there: (N,) booleans."""
         gate, survey = self.mixture.gate, self.mixture.survey
         assert gate is not None and survey is not None
-        features = self.mixture.scaling.features(self.inputs(states, controls, context, gate_only=True))
-        return survey.mode_seen(features[:, gate.columns]) != UNSEEN
+        features, inputs = self.mixture.scaling.features, self.inputs(states, controls, context, gate_only=True)
+        return by_chunks(lambda rows: survey.mode_seen(features(rows)[:, gate.columns]) != UNSEEN, inputs)
 
     def predict(
         self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array, pad, to_numpy
+from staymode.gp.blocking import pad
+from staymode.gp.runtime import Array, to_numpy
 from staymode.gp.sparse import Basis, SparseGP
 from staymode.model.bounds import mixing_gate, triangular
 from staymode.model.cleaning import rounding_variance

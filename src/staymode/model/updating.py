@@ -6,8 +6,10 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.gp import regression
+from staymode.gp.blocking import bucket
 from staymode.gp.inducing import basis_at, choose_inducing
-from staymode.gp.runtime import bucket, numerical, to_numpy
+from staymode.gp.points import extent
+from staymode.gp.runtime import numerical, to_numpy
 from staymode.gp.sparse import SparseGP
 from staymode.model.expert import Expert
 from staymode.model.gating import regate
@@ -30,18 +32,16 @@ def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, surprises: int | N
         responsibilities[:, -1] = 0
     features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
     experts = tuple(
-        _absorb(expert, features[own], scaled[own], weights[own], grow=grow)
-        if (own := weights > 1e-3).any()
-        else expert
+        _absorb(expert, features, scaled, weights * (weights > 1e-3), grow=grow) if weights.max() > 1e-3 else expert
         for expert, weights in zip(mixture.experts, responsibilities.T)
     )
     before = np.array([expert.count for expert in mixture.experts])[:, None] + 1e-12
     shares = responsibilities[:, :-1]
-    reached = np.vstack([mixture.span, x[responsibilities[:, -1] < 0.5]])
+    reached = extent(x, responsibilities[:, -1] < 0.5)
     updated = replace(
         mixture,
         experts=experts,
-        span=np.array([reached.min(axis=0), reached.max(axis=0)]),
+        span=np.array([np.minimum(mixture.span[0], reached[0]), np.maximum(mixture.span[1], reached[1])]),
         centroids=(before * mixture.centroids + shares.T @ x) / (before + shares.sum(axis=0)[:, None]),
         record=replace(mixture.record, rows=mixture.record.rows + len(x)),
     )
@@ -49,7 +49,8 @@ def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, surprises: int | N
 
 
 def _absorb(expert: Expert, x: Floats, y: Floats, weights: Floats, *, grow: bool) -> Expert:
-    gp = _spread(expert, x[weights >= 0.5 * weights.max()], grow)
+    own = np.flatnonzero(weights >= 0.5 * weights.max())
+    gp = _spread(expert, x[own[:: 1 + len(own) // _CANDIDATES]], grow)
     sums = regression.accumulate(gp.basis, gp.prior_mean, x, y, weights)
     gp = regression.refine(gp, sums, expert.noise)
     count, noise = expert.count + weights.sum(), expert.noise
@@ -66,7 +67,7 @@ def _spread(expert: Expert, x: Floats, grow: bool) -> SparseGP:
     """
     gp, old = expert.gp, expert.gp.basis
     kept = int(old.active.sum())
-    candidates = np.vstack([old.inducing[:kept], x[:: 1 + len(x) // _CANDIDATES]])
+    candidates = np.vstack([old.inducing[:kept], x])
     tolerance = max(0.05 * float((expert.noise / gp.signal_variance).min()), 1e-6)
     slots = max(old.size, _MOST_SLOTS) if grow else old.size
     inducing, active = choose_inducing(old.kernel, old.lengthscales, candidates, slots, tolerance, kept)

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
+from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
 from staymode.gp.minimise import minimise
-from staymode.gp.runtime import Array, map_rows
+from staymode.gp.runtime import Array
 from staymode.planning.roadmap import along
 
 # metric(parameters, (N, d) points) -> (N, d, d)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logit
 
 from staymode.data import Floats
+from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import map_rows
 from staymode.planning.costs import Objective
 from staymode.planning.metric import checked_weight, embedding
 from staymode.planning.problem import Problem

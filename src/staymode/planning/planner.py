@@ -12,8 +12,9 @@ from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
 from staymode.data import Floats
 from staymode.errors import require_choice
+from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, map_rows, numerical
+from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
 from staymode.model.gate import log_probabilities
 from staymode.planning.direct import LENGTH_WEIGHT, Draft, Energy, Inference, gate_spreads, policy_for

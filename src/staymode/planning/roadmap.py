@@ -8,9 +8,10 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
 from staymode.gp.points import cells, scatter
-from staymode.gp.runtime import Array, map_rows
+from staymode.gp.runtime import Array
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 

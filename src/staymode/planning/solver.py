@@ -13,8 +13,9 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 
 from staymode.data import Floats
+from staymode.gp.blocking import joined, windows
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, joined, windows
+from staymode.gp.runtime import Array
 from staymode.planning.costs import Objective, quadratic_model, step_costs
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from staymode.gp.blocking import joined, windows
 from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, joined, windows
+from staymode.gp.runtime import Array
 from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
 from staymode.rollout.dynamics import Dynamics
