@@ -1,5 +1,9 @@
 """The sparse posterior and its bound, against other libraries and against itself."""
 
+import subprocess
+import sys
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -9,9 +13,14 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
 from staymode.gp import blocking, regression
 from staymode.gp.inducing import choose_inducing
-from staymode.gp.sparse import JITTER, Basis
+from staymode.gp.sparse import JITTER
 
-collapsed_bound = jax.jit(regression.collapsed_bound)
+_collapsed_bound = jax.jit(regression.collapsed_bound)
+
+
+def collapsed_bound(p, gp, rows=None):
+    x, y = p.x[:rows], p.y[:rows]
+    return _collapsed_bound(gp.basis, gp.prior_mean, gp.prior_variance, p.noise, x, y, np.ones(len(x)))
 
 
 @pytest.mark.parametrize(("kernel", "theirs"), [("se", "RBF"), ("matern52", "Matern52")])
@@ -41,7 +50,7 @@ def test_matches_gpjax(problem, kernel, theirs):
     means, covariances, bounds = zip(*map(reference, p.y.T, p.signal.tolist(), p.noise.tolist()))
     assert_allclose(p.predict(gp, p.test)[0].T, means, atol=1e-8)
     assert_allclose(p.covariance(gp, p.test), covariances, atol=1e-7)
-    assert_allclose(collapsed_bound(p.sums(gp), gp.prior_variance, p.noise), sum(bounds), rtol=1e-9)
+    assert_allclose(collapsed_bound(p, gp), sum(bounds), rtol=1e-9)
 
 
 @pytest.mark.parametrize("kernel", ["se", "matern32"])
@@ -59,7 +68,7 @@ def test_is_the_exact_gp_when_every_row_is_inducing(problem, kernel):
         assert_allclose(variance[:, output], np.diag(their_covariance), atol=2e-5)
         assert_allclose(p.covariance(gp, p.test)[output], their_covariance, atol=2e-5)
         evidence += exact.log_marginal_likelihood_value_
-    assert_allclose(collapsed_bound(p.sums(gp, slice(rows)), gp.prior_variance, p.noise), evidence, atol=1e-4)
+    assert_allclose(collapsed_bound(p, gp, rows), evidence, atol=1e-4)
 
 
 def test_refining_equals_fitting_at_once(problem):
@@ -79,7 +88,7 @@ def test_a_weight_counts_a_row_that_many_times(problem):
 
 def test_more_inducing_inputs_raise_the_bound(problem):
     gps = [problem.fit(active=active) for active in (4, 8, 16)]
-    bounds = [collapsed_bound(problem.sums(gp), gp.prior_variance, problem.noise) for gp in gps]
+    bounds = [collapsed_bound(problem, gp) for gp in gps]
     assert bounds[0] < bounds[1] < bounds[2]
     assert not gps[0].mean[:, 4:16].any()
 
@@ -102,29 +111,34 @@ def test_draws_have_the_posterior_s_moments(problem):
 
 
 @pytest.mark.parametrize(("kernel", "linear"), [("se", 1.0), ("matern32", 0.0)])
-def test_the_tunable_bound_has_the_collapsed_bounds_value_and_slopes(problem, kernel, linear):
+def test_the_bounds_slopes_match_finite_differences(problem, kernel, linear):
     p, rng = problem, np.random.default_rng(1)
     basis, weights = p.fit(kernel, active=12).basis, rng.random(len(p.x))
     prior_mean = np.hstack([np.zeros((2, basis.size)), rng.normal(size=(2, 3))])
 
-    def parts(values):
-        variance = jax.numpy.hstack([values[2:4, None].repeat(basis.size, 1), linear * values[4:6, None].repeat(3, 1)])
-        return Basis.at(kernel, values[:2], basis.inducing, basis.active), variance, values[6:]
-
     @jax.jit
-    def plain(values):
-        moved, variance, noise = parts(values)
-        return regression.collapsed_bound(regression.statistics(moved, prior_mean, p.x, p.y, weights), variance, noise)
-
-    def tunable(values):
-        moved, variance, noise = parts(values)
-        return regression.tunable_bound(moved, prior_mean, variance, noise, p.x, p.y, weights)
+    @jax.value_and_grad
+    def bound(values):
+        variance = jax.numpy.hstack([values[2:4, None].repeat(basis.size, 1), linear * values[4:6, None].repeat(3, 1)])
+        moved = replace(basis, lengthscales=values[:2])
+        return regression.collapsed_bound(moved, prior_mean, variance, values[6:], p.x, p.y, weights)
 
     values = np.concatenate([p.lengthscales, p.signal, [0.3, 0.6], p.noise])
-    value, slopes = jax.jit(jax.value_and_grad(tunable))(values)
-    assert_allclose(value, plain(values), rtol=1e-12)
-    differences = [(plain(values + step) - plain(values - step)) / 2e-6 for step in 1e-6 * np.eye(len(values))]
-    assert_allclose(slopes, differences, rtol=1e-5, atol=1e-5)
+    differences = [(bound(values + step)[0] - bound(values - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(values))]
+    assert_allclose(bound(values)[1], differences, rtol=1e-5, atol=1e-5)
+
+
+def test_stacks_factorised_at_the_same_time_dont_deadlock():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+import jax, numpy as np
+from staymode.gp.sparse import inverse_cholesky
+
+several = jax.jit(lambda stack, g: [inverse_cholesky(stack * (g @ g + k).mean())[0, 0, 0] for k in range(3)])
+stack, g = np.tile(np.eye(133), (2, 1, 1)), np.ones((400, 400))
+print(round(sum(ThreadPoolExecutor(3).map(lambda _: float(several(stack, g)[0]), range(300)))))
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120).stdout == "15\n"
 
 
 def test_chosen_inducing_inputs_skip_repeats(problem):

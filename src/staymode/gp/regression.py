@@ -63,20 +63,23 @@ def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Ar
     return jnp.einsum("pfg,pg->pf", root, projected), root, evidence
 
 
-def _diagonal_root(variance: Array) -> Array:
-    return jnp.sqrt(variance + _TINY)[:, :, None] * jnp.eye(variance.shape[1])
+def _collapse(
+    basis: Basis,
+    prior_mean: Array,
+    variance: Array,
+    sums: Statistics,
+    noise: Array,
+) -> tuple[SparseGP, Array]:
+    """The best q(w), and its bound: log N(y | 0, Q + σ²/r) − tr r (K − Q) / 2σ², summed over outputs."""
+    shift, root, evidence = _solve(sums, jnp.sqrt(variance + _TINY)[:, :, None] * jnp.eye(variance.shape[1]), noise)
+    bound = (evidence - 0.5 * variance[:, 0] * sums.missed / noise).sum()
+    return SparseGP(basis, prior_mean, variance, prior_mean + shift, root), bound
 
 
-def collapsed_bound(sums: Statistics, prior_variance: Array, noise: Array) -> Array:
-    """log N(y | 0, Q + σ²/r) − tr r (K − Q) / 2σ², summed over outputs."""
-    _, _, evidence = _solve(sums, _diagonal_root(prior_variance), noise)
-    return (evidence - 0.5 * prior_variance[:, 0] * sums.missed / noise).sum()
-
-
-def tunable_bound(
+def collapsed_bound(
     basis: Basis, prior_mean: Array, prior_variance: Array, noise: Array, x: Array, y: Array, weights: Array
 ) -> Array:
-    """`collapsed_bound` of one block, with a quick gradient in the lengthscales and the variances.
+    """The bound on one block, with a quick gradient in the lengthscales and the variances.
 
     The best q(w) can be held still, since the bound is flat in it. The whitener can move by −½ W dK Wᵀ W,
     since any root of K serves. So nothing is differentiated through a factorisation.
@@ -84,7 +87,7 @@ def tunable_bound(
     hold, size = jax.lax.stop_gradient, basis.size
     held = Basis.at(basis.kernel, hold(basis.lengthscales), basis.inducing, basis.active)
     sums, variance = statistics(held, prior_mean, x, y, weights), hold(prior_variance)
-    gp = _posterior(held, prior_mean, variance, sums, hold(noise))
+    gp, bound = _collapse(held, prior_mean, variance, sums, hold(noise))
     shift, precision = gp.mean - prior_mean, 1 / hold(noise)
     second = gp.root @ jnp.swapaxes(gp.root, 1, 2) + shift[:, :, None] * shift[:, None]
 
@@ -101,13 +104,13 @@ def tunable_bound(
     moved -= 0.5 * (sums.count * jnp.log(noise) + error / noise).sum()
     unexplained = 1 - jnp.diagonal(second, axis1=1, axis2=2) / (variance + _TINY)
     moved -= 0.5 * (unexplained * jnp.log(prior_variance + _TINY)).sum()
-    return collapsed_bound(sums, variance, hold(noise)) + (moved - hold(moved))
+    return bound + (moved - hold(moved))
 
 
-def _posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
+@compiled
+def posterior(basis: Basis, prior_mean: Array, prior_variance: Array, sums: Statistics, noise: Array) -> SparseGP:
     """The q(w) that attains the collapsed bound."""
-    shift, root, _ = _solve(sums, _diagonal_root(prior_variance), noise)
-    return SparseGP(basis, prior_mean, prior_variance, prior_mean + shift, root)
+    return _collapse(basis, prior_mean, prior_variance, sums, noise)[0]
 
 
 @compiled
@@ -126,4 +129,4 @@ def _squared_error(gp: SparseGP, sums: Statistics) -> Array:
     return jnp.maximum(error, 0) + spread + gp.signal_variance * sums.missed
 
 
-posterior, expected_squared_error = compiled(_posterior), compiled(_squared_error)
+expected_squared_error = compiled(_squared_error)

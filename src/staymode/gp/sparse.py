@@ -142,8 +142,11 @@ class Draws:
 
 def inverse_cholesky(matrix: Array) -> Array:
     """L⁻¹, where L Lᵀ = matrix. Works on stacks."""
-    factor = jnp.linalg.cholesky(matrix)
-    return solve_triangular(factor, jnp.broadcast_to(jnp.eye(matrix.shape[-1]), matrix.shape), lower=True)
+    if matrix.ndim > 2:
+        # JAX 0.10's LAPACK calls share a stack out among XLA's threads and wait for it on one of those same threads.
+        # As many such calls at once as there are cores never return, so large matrices go one at a time.
+        return jax.lax.map(inverse_cholesky, matrix)
+    return solve_triangular(jnp.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
 
 
 predict_parts = compiled(SparseGP.predict_parts)

@@ -67,7 +67,9 @@ def _tune(
 ) -> tuple[Array, Array, Basis, Array, Array]:
     def loss(logs: Array) -> Array:
         lengthscales, variance, noise = _unpack(logs, prior, basis)
-        bound = regression.tunable_bound(replace(basis, lengthscales=lengthscales), prior_mean, variance, noise, *rows)
+        bound = regression.collapsed_bound(
+            replace(basis, lengthscales=lengthscales), prior_mean, variance, noise, *rows
+        )
         return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - bound
 
     inputs, outputs = len(basis.lengthscales), len(prior_mean)

@@ -190,9 +190,7 @@ def _near(points: Floats, places: Floats, resolution: Floats) -> Array:
     if not len(places):
         return np.zeros(len(points), dtype=bool)
     tree, limit = KDTree(places / resolution), reach(resolution)
-    return by_chunks(
-        lambda rows: tree.query(rows / resolution, distance_upper_bound=limit)[0] < np.inf, points
-    )
+    return by_chunks(lambda rows: tree.query(rows / resolution, distance_upper_bound=limit)[0] < np.inf, points)
 
 
 def _survey(fit: GateFit, unexplained: Floats, resolution: Floats, territorial: bool) -> Survey:

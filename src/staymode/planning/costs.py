@@ -112,7 +112,7 @@ def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array) -> tuple
 
     hessian, gradient = jax.vmap(jax.jacfwd(slope, has_aux=True))(z, objective.stages)
     if objective.user_cost is not None:
-        values, axes = jnp.linalg.eigh(hessian)
+        values, axes = jax.lax.map(jnp.linalg.eigh, hessian)  # Not as a stack: see `inverse_cholesky`.
         hessian = (axes * jnp.abs(values)[:, None]) @ jnp.swapaxes(axes, 1, 2)
     terms, pull_back = jax.vjp(lambda copies: _model_costs(dynamics, objective, copies), _copies(z))
     (slopes,) = pull_back(jnp.ones_like(terms))
