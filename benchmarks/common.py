@@ -1,8 +1,12 @@
-"""What the benchmarks share: timing, tables, and the folder of outside data."""
+"""What the benchmarks share: timing, memory, tables, and the folder of outside data."""
 
 import os
+import pkgutil
+import resource
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +22,27 @@ def timed(call, *args, **options):
 def table(title, header, rows):
     """Print a Markdown table, each row as it arrives."""
     print(f"\n{title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
+    printed = []
     for row in rows:
+        printed.append(row)
         cells = (f"{cell:.3g}" if isinstance(cell, float | np.floating) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
+    return printed
+
+
+def _call(name, *args):
+    return pkgutil.resolve_name(name)(*args)
+
+
+def in_new_process(name, *args):
+    """Call "module:function" in a process of its own. A child starts at its parent's peak memory, so stay light."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_call, name, *args).result()
+
+
+def peak_megabytes(usage=None):
+    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def data_folder():

@@ -4,11 +4,9 @@ Every run has 120 first transitions, episodes of 15 steps, a step risk of 0.2 an
 kept in `build/exploration`, so remove that folder after changing the code.
 """
 
-import resource
-
 import jax
 import numpy as np
-from common import run_parts, table
+from common import peak_megabytes, run_parts, table
 
 import staymode as sm
 from staymode import envs
@@ -71,7 +69,7 @@ def bounded():
     )
 
     def mark(_):
-        marks.append((len(marks) + 1, sum(compiles), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024))
+        marks.append((len(marks) + 1, sum(compiles), peak_megabytes()))
 
     sm.explore(room, sm.Transitions(*room.sample_near_start()), room.target, delta=1e-4, on_episode=mark)
     table("Room 2 for 30 episodes", ("Episode", "Compilations so far", "Peak MB"), [marks[0], *marks[4::5]])

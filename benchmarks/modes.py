@@ -1,13 +1,10 @@
-"""How well the default fit finds modes: `python benchmarks/modes.py [rooms] [choosing] [tello] [scale]`."""
-
-import resource
+"""How well the default fit finds modes: `python benchmarks/modes.py [rooms] [choosing] [tello]`."""
 
 import numpy as np
 from common import data_folder, run_parts, table, timed
 from worlds import DIFFERENCES, generator_nlpp, room_with_modes, thesis_room, transitions
 
 import staymode as sm
-from staymode import envs
 
 
 def rooms():
@@ -64,24 +61,5 @@ def tello():
     table("Tello transitions, mean of five 80/20 splits", header, rows())
 
 
-def scale():
-    room, seed = envs.room1(), int(np.random.default_rng().integers(10**6))
-    test = transitions(room, 50_000, seed + 1)
-    best = room.log_density(test.states, test.controls, test.next_states).mean()
-    sm.fit(transitions(room, 50_000, seed))
-
-    def rows():
-        for count in (100_000, 1_000_000):
-            model, seconds = timed(sm.fit, transitions(room, count, seed))
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-            yield f"{count:,}", seconds, peak, best - model.log_density(test).mean()
-
-    table(
-        f"Room 1, warm, seed {seed}",
-        ("Rows", "Seconds", "Peak GB of the process", "NLPP gap to the generator"),
-        rows(),
-    )
-
-
 if __name__ == "__main__":
-    run_parts(scale, rooms, choosing, tello)
+    run_parts(rooms, choosing, tello)

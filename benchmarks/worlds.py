@@ -29,6 +29,13 @@ def room_with_modes(modes, seed, differ):
     return envs.Room(airs, (0, 0), (0, 0), swirl=swirl)
 
 
+def five_mode_room():
+    """Calm air, and a patch in each corner with a drift and noise of its own."""
+    corners = enumerate(1.7 * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]), 1)
+    airs = [envs.Air(0.2 * k * c, np.full(2, 1e-4 * 4**k), [envs.ellipse(c, (0.9, 0.9))]) for k, c in corners]
+    return envs.Room([envs.Air((0, 0), (1e-4, 1e-4)), *airs], (0.3, -2.6), (-2.6, 0.3))
+
+
 def transitions(env, rows, seed=0, where=None):
     return sm.Transitions(*env.sample(rows, seed, where=where), angles=env.angles)
 

@@ -1,16 +1,12 @@
 """Fitting and predicting beside GPyTorch, GPJax and the thesis's Adam recipe, as ratios from one run.
 
-    python benchmarks/peers.py [--quick] [--seed N]        # needs the bench extra
-
 Every time is warm: it leaves out compiling, and scoring the held-out rows. A peer trains for a fixed time,
 and is then charged only up to the moment when it first came within 0.01 nats of its own best held-out NLPP.
 Peers get standardised data, one lengthscale an input, and as many inducing inputs as the default fit used.
 A ratio over 1 means that staymode is faster.
 """
 
-import argparse
 import itertools
-import secrets
 from dataclasses import replace
 from functools import partial
 
@@ -37,9 +33,10 @@ NEAR = 0.01
 TORCH_THREADS = torch.get_num_threads()
 
 
-def warm(call):
-    call()
-    return timed(call)[::-1]
+def warm(call, repeats=1):
+    """The median seconds of calls after the first, and the first's result."""
+    result = call()
+    return np.median([timed(call)[1] for _ in range(repeats)]), result
 
 
 def smooth_problem(rng, rows):
@@ -207,7 +204,7 @@ def heading(title, seconds, nlpp):
 def one_mode(rng, rows, budget):
     """Race each peer to its best, and return everyone's predictor."""
     x, y, test_x, test_y = smooth_problem(rng, rows)
-    seconds, ours = warm(lambda: sm.MixtureRegressor(modes=1).fit(x, y))
+    seconds, ours = warm(lambda: sm.MixtureRegressor(modes=1).fit(x, y), 5)
     nlpp, size = -ours.log_density(test_x, test_y).mean(), int(ours.mixture_.experts[0].gp.basis.active.sum())
     heading(f"One mode: {rows:,} rows, {size} inducing inputs, {budget:g} s for each peer", seconds, nlpp)
     predictors, results = {}, {}
@@ -236,11 +233,11 @@ def predicting(rng, ours, predictors, count):
 
 
 def room(rng, budget):
-    """The same two-mode model by the default fit, and by Adam from a cold start at a constant rate."""
+    """The same model by the default fit, and by Adam from a cold start at a constant rate."""
     env, seed = envs.room1(), int(rng.integers(2**31))
     data = sm.Transitions(*env.sample(7000, seed, where=lambda states: ~envs.inside(env.unobserved, states)))
     data, test = data[:2500], data[2500:]
-    seconds, model = warm(lambda: sm.fit(data, modes=2, seed=seed))
+    seconds, model = warm(lambda: sm.fit(data, seed=seed), 3)
     nlpp, options = -model.log_density(test).mean(), Options(names=data.schema.inputs, states=2, seed=seed)
     floor = -env.log_density(test.states, test.controls, test.next_states).mean()
     heading(f"Room 1: {len(data):,} rows, on which the true generator scores {floor:.3f}", seconds, nlpp)
@@ -260,18 +257,12 @@ def room(rng, budget):
     report("Adam, cold", trace, seconds, nlpp)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="small and short, only to check that it runs")
-    parser.add_argument("--seed", type=int, default=secrets.randbelow(2**31), help="fresh by default")
-    arguments = parser.parse_args()
-    print(f"seed {arguments.seed}", *(f"{m.__name__} {m.__version__}" for m in (gpytorch, gpx, jax)), sep=", ")
-    rng, quick = np.random.default_rng(arguments.seed), arguments.quick
-    torch.manual_seed(arguments.seed)
-    predicting(rng, *one_mode(rng, 3000, 2 if quick else 8), 40_000 if quick else 1_000_000)
-    one_mode(rng, 10_000 if quick else 100_000, 1 if quick else 20)
-    room(rng, 1 if quick else 45)
-
-
-if __name__ == "__main__":
-    main()
+def gp_peers(seed):
+    print("\nPeers:", ", ".join(f"{module.__name__} {module.__version__}" for module in (gpytorch, gpx, jax)))
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    for _ in range(3):
+        fitted = one_mode(rng, 3000, 6)
+    predicting(rng, *fitted, 1_000_000)
+    one_mode(rng, 100_000, 20)
+    room(rng, 60)
