@@ -154,7 +154,7 @@ class Explorer:
     def ask_episode(self, state: ArrayLike | None = None) -> Floats:
         """A whole episode's controls (steps, U), to be flown open loop from `state` or the start."""
         brief = self._brief(self._belief, self.start if state is None else as_vector("state", state, len(self.start)))
-        self._open_loop = self._user(brief, open_loop_episode(brief, self.episode_steps))
+        self._open_loop = self._user(brief, open_loop_episode(brief, self.episode_steps, self._unproven))
         return self._open_loop.copy()
 
     @numerical
@@ -210,7 +210,8 @@ class Explorer:
         self._obstacles.append("walled_off" if worst > WALL else "out_of_reach" if known else "")
         path = setting.states.scaled(self.plan.states)
         plausible = self._scout.trace(setting, path).risks.max() < min(self.step_risk, 0.3)
-        self._adaptive = Adaptive(path if plausible and self.plan.reason != "out_of_reach" else None)
+        self._unproven = path if plausible and self.plan.reason != "out_of_reach" else None
+        self._adaptive = Adaptive(self._unproven)
         self._began = time.perf_counter()
         self._open_loop = None
 

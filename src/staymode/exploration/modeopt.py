@@ -21,6 +21,7 @@ from staymode.rollout.dynamics import Dynamics
 # itself would pin every episode against the first patch.
 _NEARNESS = 1.0
 _EFFORT = 0.02
+_SPARE_STEPS = 2
 
 
 @compiled
@@ -42,13 +43,14 @@ def _terms(
     return values, jacobian.reshape(len(values), -1)
 
 
-def open_loop_episode(brief: Brief, steps: int) -> Floats:
+def open_loop_episode(brief: Brief, steps: int, plan: Floats | None) -> Floats:
     """Scaled controls for `steps` steps, each of which meets the chance constraint (6.2d).
 
     SLSQP needs a first guess that is already safe: here, the way to the frontier of the most promising route.
+    That is the scaled states of `plan`, if there is one that only lacks evidence.
     """
     setting = brief.setting
-    prospect = brief.scout.prospect(setting, setting.origin)
+    prospect = brief.scout.prospect(setting, setting.origin) if plan is None else brief.scout.trace(setting, plan)
     farthest = prospect.distances[prospect.frontier(0.9 * brief.step_risk)]
     pace, width = _pace(brief, prospect, farthest, steps), setting.survey.resolution.mean()
     for retreat in (0.0, 0.1, 0.3, 1.0, np.inf):
@@ -68,7 +70,9 @@ def _pace(brief: Brief, prospect: Prospect, farthest: float, steps: int) -> Floa
     dawdle = 1 / brief.stride + (1.5 * (prospect.gaps > SEEN) + 10 * np.minimum(prospect.risks, 0.1)) / width
     clock = np.cumsum(np.diff(prospect.distances, prepend=0) * dawdle)
     beyond = np.interp(farthest + width, prospect.distances, clock)
-    return np.interp(np.linspace(0, beyond, steps + 1)[1:], clock, prospect.distances)
+    # Only a step from a place shows its mode, so the far end is reached with steps to spare.
+    shares = np.minimum(np.arange(1, steps + 1) / max(steps - _SPARE_STEPS, 1), 1)
+    return np.interp(beyond * shares, clock, prospect.distances)
 
 
 def _optimise(brief: Brief, guess: Floats, aims: Floats) -> Floats:
