@@ -21,7 +21,6 @@ from staymode.rollout.dynamics import Dynamics
 # itself would pin every episode against the first patch.
 _NEARNESS = 1.0
 _EFFORT = 0.02
-_SPARE_STEPS = 2
 
 
 @compiled
@@ -70,8 +69,8 @@ def _pace(brief: Brief, prospect: Prospect, farthest: float, steps: int) -> Floa
     dawdle = 1 / brief.stride + (1.5 * (prospect.gaps > SEEN) + 10 * np.minimum(prospect.risks, 0.1)) / width
     clock = np.cumsum(np.diff(prospect.distances, prepend=0) * dawdle)
     beyond = np.interp(farthest + width, prospect.distances, clock)
-    # Only a step from a place shows its mode, so the far end is reached with steps to spare.
-    shares = np.minimum(np.arange(1, steps + 1) / max(steps - _SPARE_STEPS, 1), 1)
+    # Only a step from a place shows its mode, so the far end is reached with a third of the steps to spare.
+    shares = np.minimum(np.arange(1, steps + 1) / (2 / 3 * steps), 1)
     return np.interp(beyond * shares, clock, prospect.distances)
 
 
