@@ -18,6 +18,7 @@ from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.gating import GateDesign, regate
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
+from staymode.model.overlooked import overlooked
 from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.scaling import Scaling
 from staymode.model.search import Search
@@ -106,18 +107,17 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     if len(x) > MOST_ROWS:
         options.progress("learning from every row")
         shares = mixture.explain(x, y)[1]
-        surprises = np.setdiff1d(np.flatnonzero(shares[:, -1] > 0.5), sample)
-        # If the sample had many such rows too, the search has already tried them as a mode.
-        untried = mixture.record.set_aside.get("outliers", 0) < 20 and mixture.modes < (modes or _MOST_AUTO_MODES)
-        if len(surprises) >= 10 and untried:
-            # A mode too rare to be in the sample shows up here, among the rows that nothing explains.
+        suspect = overlooked(mixture, x, shares, sample)
+        surprises = np.setdiff1d(np.flatnonzero(suspect), sample)
+        if len(surprises) >= 10 and mixture.modes < (modes or _MOST_AUTO_MODES):
             rare = rng.permutation(surprises)[:_RARE_ROWS]
             represents = np.repeat([len(x) / len(sample), len(surprises) / len(rare)], [len(sample), len(rare)])
             trials, sample = search.trials, np.concatenate([sample, rare])
             search = search_on(sample, represents)
             search.trials = trials
             inputs = mixture.gate_inputs if mixture.modes > 1 else search.neighbours.first_guess
-            found = _grow(search, search.settle(shares[sample, :-1], [None] * mixture.modes, inputs), modes, sample)
+            found = search.settle(shares[sample, :-1], [None] * mixture.modes, inputs)
+            found = _grow(search, search.with_mode(found, suspect[sample] * 1.0), modes, sample)
             if len(found.fits) > mixture.modes:
                 mixture = finish(search, found)
                 shares = mixture.explain(x, y)[1]

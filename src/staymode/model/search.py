@@ -97,6 +97,16 @@ class Search:
         self._record(best, "")
         return best
 
+    def with_mode(self, best: Candidate, rows: Floats) -> Candidate:
+        """`best` with a new mode begun from the marked `rows` alone, if that helps.
+
+        A split would begin from an expert that has bent to reach them, and leave the bend in the new one.
+        """
+        shares = np.column_stack([best.shares * (1 - rows[:, None]), rows])
+        candidate = self.settle(shares, [None] * shares.shape[1], best.inputs, reconsider=True)
+        gains = candidate.score > best.score + self._price(candidate, False)
+        return candidate if gains and not self._flaw(candidate, False) else best
+
     def settle(
         self,
         shares: Floats,

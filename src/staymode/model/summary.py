@@ -45,7 +45,8 @@ class Summary(Printable):
         lines = [f"{count} mode{'s' * (count > 1)} in {self.rows:,} transitions of ({', '.join(self.state)})"]
         for index, mode in enumerate(self.modes):
             figures = f"drift {numbers(mode.drift)}, noise sd {numbers(mode.noise_std)} a step"
-            lines.append(f"  mode {index}: " + (f"{mode.share:.1%} of rows, {figures}" if mode.share else "no rows"))
+            share = f"{mode.share:.1%}" if mode.share >= 1e-3 else "under 0.1%"
+            lines.append(f"  mode {index}: " + (f"{share} of rows, {figures}" if mode.share else "no rows"))
         lines.append(f"Held-out NLPP (leave-one-out): {self.held_out_nlpp:.3f} nats")
         widths = ", ".join(f"{width:.3g} in {name}" for name, width in self.resolution.items())
         lines.append(f"Resolution (a narrower patch can be missed): {widths}")
@@ -60,12 +61,14 @@ class Summary(Printable):
 def summarise(mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[..., Prediction]) -> Summary:
     gate, survey, scaling, record = mixture.gate, mixture.survey, mixture.scaling, mixture.record
     assert gate is not None and survey is not None
-    states = len(schema.state)
+    states, controls_end = len(schema.state), len(schema.state) + len(schema.control)
     sample = sample[:: 1 + len(sample) // 1024]
-    at_rest = np.clip(0, *mixture.span[:, states : states + len(schema.control)]) if schema.control else None
-    prediction = predict(sample.states, at_rest, sample.context)
-    weights = prediction.mode_probabilities[:, :, None] ** 4 + 1e-12
-    drifts = (weights * (prediction.expert_means - sample.states[:, None])).sum(axis=0) / weights.sum(axis=0)
+    at_rest = np.clip(0, *mixture.span[:, states:controls_end]) if schema.control else None
+    # A rare mode may have no row in the sample, so its centre stands by.
+    places, _, context = np.hsplit(np.vstack([mixture.centroids, sample.inputs]), [states, controls_end])
+    prediction = predict(places, at_rest, context)
+    weights = (prediction.mode_probabilities**4 + 1e-3 * np.eye(len(places), mixture.modes))[:, :, None]
+    drifts = (weights * (prediction.expert_means - places[:, None])).sum(axis=0) / weights.sum(axis=0)
     counts = np.array([expert.count for expert in mixture.experts])
     modes = [
         ModeSummary(float(share), drift.tolist(), np.sqrt(noise).tolist(), centre[:states].tolist())
