@@ -1,6 +1,6 @@
 """Explore round a fan's jet with RotorPy's Crazyflie, then fly the certified plan.
 
-    pip install "staymode[rotorpy]"
+    pip install ".[rotorpy]"
     python examples/rotorpy_jet.py [--seed 0] [--flights 100] [--out .]
 
 The explorer sees only `reset` and `step`. The simulator, not the model, counts what happens in the jet.

@@ -49,7 +49,10 @@ def open_loop_episode(brief: Brief, steps: int, plan: Floats | None) -> Floats:
     That is the scaled states of `plan`, if there is one that only lacks evidence.
     """
     setting = brief.setting
-    prospect = brief.scout.prospect(setting, setting.origin) if plan is None else brief.scout.trace(setting, plan)
+    if plan is None:
+        prospect = brief.scout.prospect(setting, setting.origin)
+    else:
+        prospect = brief.scout.trace(setting, np.vstack([setting.origin, plan[1:]]))
     farthest = prospect.distances[prospect.frontier(0.9 * brief.step_risk)]
     pace, width = _pace(brief, prospect, farthest, steps), setting.survey.resolution.mean()
     for retreat in (0.0, 0.1, 0.3, 1.0, np.inf):

@@ -31,7 +31,7 @@ _config: Any = jax.config
 _folder: Path | None = None
 
 
-def keep_traces(folder: Path | None) -> None:
+def keep_traces(folder: Path) -> None:
     """From now on, keep traced functions in `folder`, and look for them there."""
     global _folder
     _folder = folder
@@ -91,9 +91,10 @@ _SOURCES = _digest_of_sources()
 
 def _path_for(call: Any) -> Path | None:
     """A file named after all that the trace depends on, or None if it shouldn't be kept."""
-    if _folder is None:
+    # Exporting accepts only a listed set of library calls, which is tested for the CPU alone.
+    if _folder is None or jax.default_backend() != "cpu":
         return None
-    build = _SOURCES, jax.__version__, np.__version__, jax.default_backend(), _config.jax_enable_x64
+    build = _SOURCES, jax.__version__, np.__version__, _config.jax_enable_x64
     try:
         key = json.dumps([build, call], default=_name)
     except TypeError:

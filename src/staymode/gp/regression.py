@@ -64,11 +64,7 @@ def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Ar
 
 
 def _collapse(
-    basis: Basis,
-    prior_mean: Array,
-    variance: Array,
-    sums: Statistics,
-    noise: Array,
+    basis: Basis, prior_mean: Array, variance: Array, sums: Statistics, noise: Array
 ) -> tuple[SparseGP, Array]:
     """The best q(w), and its bound: log N(y | 0, Q + σ²/r) − tr r (K − Q) / 2σ², summed over outputs."""
     shift, root, evidence = _solve(sums, jnp.sqrt(variance + _TINY)[:, :, None] * jnp.eye(variance.shape[1]), noise)
@@ -92,9 +88,7 @@ def collapsed_bound(
     second = gp.root @ jnp.swapaxes(gp.root, 1, 2) + shift[:, :, None] * shift[:, None]
 
     # The slope in the whitened features is (by_features · ψ + by_outputs · y) for each row, times its weight.
-    by_features = (
-        precision @ variance[:, 0] * jnp.eye(size, len(sums.gram)) - jnp.tensordot(precision, second, 1)[:size]
-    )
+    by_features = (precision @ variance[:, 0] * jnp.eye(len(sums.gram)) - jnp.tensordot(precision, second, 1))[:size]
     by_outputs, features, back = shift.T[:size] * precision, held.features(x)[0], held.whitener.T
     by_cross = (back @ by_features @ features + back @ by_outputs @ _centred(held, prior_mean, features, y)) * weights
     by_gram = -0.5 * back @ (by_features @ sums.gram + by_outputs @ sums.cross)[:, :size] @ back.T

@@ -64,20 +64,19 @@ def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array
 @compiled
 def _tune(
     logs: Array, prior: _Hyperprior, basis: Basis, prior_mean: Array, rows: tuple[Array, ...], budget: Array
-) -> tuple[Array, Array, Basis, Array, Array]:
+) -> tuple[Array, Basis, Array, Array]:
     def loss(logs: Array) -> Array:
         lengthscales, variance, noise = _unpack(logs, prior, basis)
-        bound = regression.collapsed_bound(
-            replace(basis, lengthscales=lengthscales), prior_mean, variance, noise, *rows
-        )
+        moved = replace(basis, lengthscales=lengthscales)
+        bound = regression.collapsed_bound(moved, prior_mean, variance, noise, *rows)
         return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - bound
 
     inputs, outputs = len(basis.lengthscales), len(prior_mean)
     curvature = jnp.full(len(logs), 1.0).at[:inputs].set(4.0)
     curvature = curvature.at[inputs + outputs : inputs + 2 * outputs].add(rows[2].sum() / 2)
-    logs, value = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), budget, 0.03)
+    logs, _ = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), budget, 0.03)
     lengthscales, variance, noise = _unpack(logs, prior, basis)
-    return logs, value, Basis.at(basis.kernel, lengthscales, basis.inducing, basis.active), variance, noise
+    return logs, Basis.at(basis.kernel, lengthscales, basis.inducing, basis.active), variance, noise
 
 
 def gaussian_log_density(errors: Floats, variances: Floats, correlation: Floats) -> Floats:
@@ -152,7 +151,7 @@ class ExpertFitter:
         hyperprior, logs = self._hyperprior(prior, weights, shorter)
         logs = logs if start is None else start.logs
         basis = self._basis(prior, np.exp(logs[: self.x.shape[1]]), rows[0], rows[2], slots)
-        logs, _, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, budget)
+        logs, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, budget)
         sums = regression.accumulate(basis, prior_mean, self.x, self.y, weights)
         gp = regression.posterior(basis, prior_mean, variance, sums, noise)
         mean, captured, missed = map_rows(predict_parts, gp, self.x)

@@ -18,18 +18,7 @@ from staymode.exploration import BeliefMap, Exploration
 from staymode.report import layers
 from staymode.report.maps import map_panels, plot_overview
 from staymode.report.runs import require, stretch_numbers
-from staymode.report.style import (
-    BLUE,
-    GREEN,
-    INK,
-    RED,
-    count_along,
-    dress,
-    headline,
-    legend,
-    mode_colour,
-    png,
-)
+from staymode.report.style import BLUE, GREEN, INK, RED, count_along, dress, headline, legend, mode_colour, png
 
 _MOST_FRAMES = 60
 _BELIEF = LinearSegmentedColormap.from_list("belief", [mode_colour(1), mode_colour(0)])

@@ -9,18 +9,7 @@ from staymode.model import Model
 from staymode.planning import Plan
 from staymode.report import layers
 from staymode.report.maps import plan_headline
-from staymode.report.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    RED,
-    count_along,
-    dress,
-    headline,
-    legend,
-    new_figure,
-)
+from staymode.report.style import BLUE, GREEN, GREY, INK, RED, count_along, dress, headline, legend, new_figure
 from staymode.report.view import Names, Values, View, choose_axes, limits_around
 
 _MOST_SERIES = 8
