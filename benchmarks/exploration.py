@@ -11,6 +11,8 @@ from common import peak_megabytes, run_parts, table
 import staymode as sm
 from staymode import envs
 
+# The explorer was tuned on lower seeds, and the random rooms that they give.
+FIRST_SEED = 2000
 HEADER = (
     "Certified",
     "Episodes",
@@ -27,7 +29,8 @@ def _spread(values):
 
 
 def _row(env, seeds, **settings):
-    runs = sm.run_study({"env": env, "seeds": seeds, "explore": settings}, "build/exploration", workers=2).runs
+    spec = {"env": env, "seeds": list(range(FIRST_SEED, FIRST_SEED + seeds)), "explore": settings}
+    runs = sm.run_study(spec, "build/exploration", workers=2).runs
     column = {
         name: np.array([run[name] for run in runs], dtype=float)
         for name in ("certified", "episodes", "off_mode_steps", "seconds", "stay_rate")
@@ -42,7 +45,7 @@ def _row(env, seeds, **settings):
 
 
 def rooms():
-    worlds = {"room1": 20, "room2": 20, "randomroom": 20, "threemoderoom": 2}
+    worlds = {"room1": 20, "room2": 20, "randomroom": 20, "threemoderoom": 5}
     rows = ((env, *_row(env, seeds)) for env, seeds in worlds.items())
     table("The default strategy: medians and quartiles, two runs at a time", ("Room", *HEADER), rows)
 

@@ -82,13 +82,13 @@ def plan(
     return solve_problem(Problem.of(setting, target, horizon=horizon, delta=delta, **options), method)
 
 
-def solve_problem(problem: Problem, method: Method) -> Plan:
-    """The first certified plan, or else the best of those tried."""
+def solve_problem(problem: Problem, method: Method, wariness: float = 1.0) -> Plan:
+    """The first certified plan, or else the best of those tried. `wariness` multiplies every caution."""
     plans: list[Plan] = []
     roadmap = Roadmap(problem.setting, problem.target)
     risk = roadmap.risk()
     for route, caution in _attempts(problem, roadmap, risk, plans):
-        plans.append(_certified(problem, method, method.draft(problem, route, caution)))
+        plans.append(_certified(problem, method, method.draft(problem, route, wariness * caution)))
         if plans[-1].certified:
             return plans[-1]
     best = max(plans, key=_merit)
