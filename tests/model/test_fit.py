@@ -145,6 +145,18 @@ def test_walls_and_heavy_tails_are_no_modes():
     assert sm.fit(sm.Transitions(states, controls, states + 0.25 * controls + noise)).modes == 1
 
 
+def test_heavy_tails_are_no_modes_in_a_large_log():
+    rng, (states, controls, _) = np.random.default_rng(1), CALM.sample(100_000, 1)
+    noise = 0.01 * rng.standard_t(4, states.shape)
+    assert sm.fit(sm.Transitions(states, controls, states + 0.25 * controls + noise)).modes == 1
+
+
+def test_jumps_that_fall_together_by_chance_leave_the_ground_seen():
+    rng, (states, controls, after) = np.random.default_rng(0), CALM.sample(100_000)
+    after[::250] += rng.normal(0, 0.5, after[::250].shape)
+    assert sm.fit(sm.Transitions(states, controls, after)).seen(states[::20]).all()
+
+
 def test_an_expert_asked_for_in_vain_stays_empty():
     model = sm.fit(transitions(CALM, 2000), modes=2)
     assert [mode.share for mode in model.summary().modes] == [1, 0]

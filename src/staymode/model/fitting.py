@@ -118,7 +118,8 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
             inputs = mixture.gate_inputs if mixture.modes > 1 else search.neighbours.first_guess
             found = search.settle(shares[sample, :-1], [None] * mixture.modes, inputs)
             found = _grow(search, search.with_mode(found, suspect[sample] * 1.0), modes, sample)
-            if len(found.fits) > mixture.modes:
+            # The first search has judged all that is common. With these rows added, heavy tails can pass for it.
+            if len(found.fits) > mixture.modes and search.common_modes(found) <= mixture.modes:
                 mixture = finish(search, found)
                 shares = mixture.explain(x, y)[1]
         mixture = _condition_on_all(mixture, x, y, shares)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import bdtrc
 
 from staymode import limits
 from staymode.data import Floats
@@ -156,7 +157,9 @@ def regate(
     # Among many rows, tracker jumps fall close together by chance, so only a real share of a spot counts.
     if len(points) > MOST_ROWS and wild.any():
         nearest = KDTree(points / resolution, leafsize=64, balanced_tree=False).query(unexplained / resolution, 8)[1]
-        unexplained = unexplained[wild[nearest].sum(axis=1) >= 2]
+        # How many would have one other, or two, among their seven neighbours if they fell anywhere.
+        by_chance = wild.sum() * bdtrc(np.arange(2), 7, wild.mean())
+        unexplained = unexplained[wild[nearest].sum(axis=1) >= 2 + (by_chance > 0.1).sum()]
     used = ~wild & ~_near(points, clustered(unexplained, resolution), resolution)
     points, counts = points[used], np.pad(responsibilities[used, :-1], [(0, 0), (0, int(mixture.modes == 1))])
     if extend and len(points) + len(survey.modes) <= MOST_ROWS:

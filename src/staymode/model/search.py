@@ -107,6 +107,9 @@ class Search:
         gains = candidate.score > best.score + self._price(candidate, False)
         return candidate if gains and not self._flaw(candidate, False) else best
 
+    def common_modes(self, candidate: Candidate) -> int:
+        return int((self.represents @ candidate.shares > _MORE_THAN_A_FEW).sum())
+
     def settle(
         self,
         shares: Floats,
