@@ -173,7 +173,8 @@ def _grow(search: Search, found: Candidate, modes: int | None, sample: Array) ->
         ]
         larger = search.settle(found.shares, enlarged, found.inputs)
         if larger.score < found.score + 0.02 * len(found.shares):
-            break
+            # A small gain isn't worth slower plans, but a regression keeps what it has paid for.
+            return larger if larger.score > found.score and not search.territorial else found
         found = larger
     return found
 

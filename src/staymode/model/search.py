@@ -155,7 +155,7 @@ class Search:
     def _share_out(self, fits: list[ExpertFit], shares: Floats, inputs: Inputs) -> Candidate:
         evidence = np.column_stack([fit.log_density for fit in fits])
         wild = 1 - shares.sum(axis=1)
-        for _ in range(4):
+        for _ in range(4 if len(fits) > 1 or self.robust else 1):
             gate = np.log(self.neighbours.vote(inputs, shares)) if len(fits) > 1 else 0.0
             share = outliers.estimate_share(wild) if self.robust else 0.0
             responsibilities = outliers.mix(gate + evidence, self.fitter.y, share)[1]
