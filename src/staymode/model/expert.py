@@ -63,7 +63,7 @@ def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array
 
 @compiled
 def _tune(
-    logs: Array, prior: _Hyperprior, basis: Basis, prior_mean: Array, rows: tuple[Array, ...], budget: Array
+    logs: Array, prior: _Hyperprior, basis: Basis, prior_mean: Array, rows: tuple[Array, ...], stop: tuple[Array, Array]
 ) -> tuple[Array, Basis, Array, Array]:
     def loss(logs: Array) -> Array:
         lengthscales, variance, noise = _unpack(logs, prior, basis)
@@ -74,7 +74,7 @@ def _tune(
     inputs, outputs = len(basis.lengthscales), len(prior_mean)
     curvature = jnp.full(len(logs), 1.0).at[:inputs].set(4.0)
     curvature = curvature.at[inputs + outputs : inputs + 2 * outputs].add(rows[2].sum() / 2)
-    logs, _ = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), budget, 0.03)
+    logs, _ = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), *stop)
     lengthscales, variance, noise = _unpack(logs, prior, basis)
     return logs, Basis.at(basis.kernel, lengthscales, basis.inducing, basis.active), variance, noise
 
@@ -118,10 +118,12 @@ class ExpertFit:
 
 
 class ExpertFitter:
-    """Fits experts to one set of scaled rows, under different weights."""
+    """Fits experts to one set of scaled rows, under different weights. A `lone` expert will have no rival."""
 
-    def __init__(self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool) -> None:
-        self.x, self.y, self.scaling, self.small = x, y, scaling, small
+    def __init__(
+        self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool, lone: bool
+    ) -> None:
+        self.x, self.y, self.scaling, self.small, self._lone = x, y, scaling, small, lone
         # Whole numbers that a line fits exactly were never rounded.
         rounding = [rounding_variance(column) for column in y.T]
         self.noise_floor = NOISE_FLOOR + np.minimum(rounding, self.linear_residual(np.ones(len(x))) - NOISE_FLOOR)
@@ -151,7 +153,9 @@ class ExpertFitter:
         hyperprior, logs = self._hyperprior(prior, weights, shorter)
         logs = logs if start is None else start.logs
         basis = self._basis(prior, np.exp(logs[: self.x.shape[1]]), rows[0], rows[2], slots)
-        logs, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, budget)
+        # Tuning on a part of the rows is off by some nats anyway, and only rivals are compared that finely.
+        tolerance = 0.5 if self._lone and len(self.x) > capacity else 0.03
+        logs, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, (budget, tolerance))
         sums = regression.accumulate(basis, prior_mean, self.x, self.y, weights)
         gp = regression.posterior(basis, prior_mean, variance, sums, noise)
         mean, captured, missed = map_rows(predict_parts, gp, self.x)

@@ -73,7 +73,7 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     def search_on(sample: Array, represents: Floats) -> Search:
         features = scaling.features(x[sample])
         small = len(sample) <= 128 and not options.wary
-        fitter = ExpertFitter(features, scaling.outputs(y[sample]), scaling, rng, small=small)
+        fitter = ExpertFitter(features, scaling.outputs(y[sample]), scaling, rng, small=small, lone=modes == 1)
         neighbours = Neighbours(
             features,
             scaling.owners,
