@@ -17,6 +17,7 @@ class Schema:
     """What the columns are called, which states are angles in radians, and the step in seconds.
 
     The fields from `time` on say how the log was read, so that a later one can be read the same way.
+    `fixed_dt` says that the user chose the step, so that `fit` won't choose a longer one.
     """
 
     state: tuple[str, ...]
@@ -29,6 +30,7 @@ class Schema:
     next_state: tuple[str, ...] = ()
     time_unit: str | None = None
     max_gap: float | None = None
+    fixed_dt: bool = False
 
     @property
     def inputs(self) -> tuple[str, ...]:

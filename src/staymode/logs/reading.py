@@ -57,6 +57,7 @@ def read_logs(
         next_state=as_names(next_state),
         time_unit=time_unit,
         max_gap=_seconds("max_gap", max_gap),
+        fixed_dt=dt is not None,
     )
     return read_like(source, schema)
 

@@ -61,7 +61,9 @@ def resample(
     states = np.column_stack([_interpolate(s, times, s.name in schema.angles) for s in signals[:width]])
     starts = np.flatnonzero(has_next)
     others = [
-        _hold(s, times[starts], step) if s.name in schema.control else _interpolate(s, times[starts], False)
+        _mean_held(s, times[starts], times[starts + 1], step)
+        if s.name in schema.control
+        else _interpolate(s, times[starts], False)
         for s in signals[width:]
     ]
     return np.column_stack([states[starts], *others]), states[starts + 1]
@@ -126,8 +128,22 @@ def _grid(starts: Stamps, ends: Stamps, step: float, stamps: Stamps) -> tuple[St
     return times, index < steps[run]
 
 
-def _hold(signal: Signal, times: Stamps, step: float) -> Floats:
-    return signal.values[np.searchsorted(signal.clock.stamps, times + _slack(step), side="right") - 1]
+def _mean_held(signal: Signal, starts: Stamps, ends: Stamps, step: float) -> Floats:
+    """The mean over each step of a control that stays in force from one row until the next."""
+    stamps = signal.clock.stamps
+    first = np.searchsorted(stamps, starts + _slack(step), side="right") - 1
+    last = np.searchsorted(stamps, ends - _slack(step), side="left") - 1
+    means = signal.values[first]
+    if len(changing := np.flatnonzero(last > first)):
+        first, last, starts, ends = first[changing], last[changing], starts[changing], ends[changing]
+        # Summing changes, and not values, keeps a constant control exact.
+        changes = np.nan_to_num(np.diff(signal.values))
+        counts = last - first
+        own = np.repeat(np.arange(len(counts)), counts)
+        rows = np.arange(len(own)) + (first - np.cumsum(counts) + counts)[own]
+        in_force = (ends[own] - stamps[rows + 1]) / (ends - starts)[own]
+        means[changing] += np.bincount(own, changes[rows] * in_force)
+    return means
 
 
 def _interpolate(signal: Signal, times: Stamps, is_angle: bool) -> Floats:
