@@ -76,6 +76,7 @@ class Certificate(Judged):
     survival: (T + 1,) the share that has stayed through each step.
     states, deviations: (T + 1, D) the flights' mean and standard deviation.
     feedback: whether the promise is for flight under the plan's feedback gains.
+    modes: how many the model has, or None if that isn't known.
     """
 
     delta: float
@@ -89,6 +90,7 @@ class Certificate(Judged):
     states: Floats
     deviations: Floats
     failure: Failure | None
+    modes: int | None = None
 
     def __bool__(self) -> bool:
         return self.certified
@@ -99,11 +101,14 @@ class Certificate(Judged):
         return (
             f"{self.probability:.1%} of {self.draws:,} simulated flights{' with feedback' * self.feedback} stay in "
             f"mode {modes} (at least {self.lower_bound:.1%}; {1 - self.delta:.1%} is needed)."
+            + " The model has one mode: nothing was found to avoid but ground that it can't vouch for."
+            * (self.modes == 1)
         )
 
     def __str__(self) -> str:
         return f"{self.verdict}\n{self.evidence}"
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {field.name: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)[:-1]}
+        names = (field.name for field in fields(self) if field.name != "failure")
+        plain = {name: np.asarray(getattr(self, name)).tolist() for name in names}
         return {"certified": self.certified, **plain, "failure": self.failure and self.failure.to_dict()}

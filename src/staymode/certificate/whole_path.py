@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 from staymode import limits
 from staymode.certificate.hazards import find_hazards
 from staymode.certificate.result import Certificate, Failure
-from staymode.data import Floats, as_count, as_probability, as_rows
+from staymode.data import Floats, Transitions, as_count, as_probability, as_rows
 from staymode.errors import InputError
 from staymode.gp.runtime import numerical
 from staymode.model import Model
@@ -38,6 +38,7 @@ def certify(
     control_limits: Limits = None,
     state_limits: Limits = None,
     context: ArrayLike | None = None,
+    past: Transitions | Floats | None = None,
     seed: int = 0,
 ) -> Certificate:
     """Whether (T, U) `controls` from `start` stay in the desired mode with probability 1 − `delta`.
@@ -46,12 +47,14 @@ def certify(
 
     desired: a mode or several. By default, the start's.
     gains: (T, U, D), to certify the feedback law u = control + gain · (state − reference), within limits.
+        For a model with memory it may be as wide as a plan's `full_gains`, and act on the past steps too.
     reference: the states that the gains act around. By default, the expected open-loop path.
     control_limits, state_limits: (low, high). Breaking either fails the certificate.
     context: the value that the model's context columns will hold.
+    past: for a model with memory, the transitions that led to `start`. By default the system starts from rest.
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
-    setting = Setting.of(model, start, context=context, **where)
+    setting = Setting.of(model, start, context=context, past=past, **where)
     rows = setting.checked_controls(controls)
     policy = Policy.open_loop(setting, setting.controls.scaled(rows))
     if gains is not None:
@@ -74,16 +77,18 @@ def checked_delta(delta: float) -> float:
 
 
 def _with_feedback(setting: Setting, policy: Policy, gains: ArrayLike, reference: ArrayLike | None) -> Policy:
-    if np.shape(gains) != policy.gains.shape:
+    steps, controls, full = policy.gains.shape
+    if np.shape(gains) not in (policy.gains.shape, (steps, controls, len(setting.start))):
         raise InputError(f"gains must have shape {policy.gains.shape}, but its shape is {np.shape(gains)}.")
-    scaled = as_rows("gains", np.reshape(gains, (len(policy.gains), -1))).reshape(policy.gains.shape)
+    checked = as_rows("gains", np.reshape(gains, (steps * controls, -1)))
+    checked = np.pad(checked, [(0, 0), (0, full - checked.shape[1])]).reshape(policy.gains.shape)
     path = moments(setting, policy, "linearised")[0][:-1]
     if reference is not None:
         given = setting.states.scaled(as_rows("reference", reference, len(setting.start)))
         if len(given) < len(path):
             raise InputError(f"reference needs a state for each of {len(path)} steps, but it has {len(given)}.")
         path = path + setting.host.difference(given[: len(path)], path)
-    return replace(policy, gains=scaled * setting.states.scale / setting.controls.scale[:, None], reference=path)
+    return replace(policy, gains=checked / setting.gain_units, reference=setting.with_memory(path, policy.controls))
 
 
 def assess(setting: Setting, policy: Policy, delta: float, seed: int) -> Certificate:
@@ -122,6 +127,7 @@ def assess(setting: Setting, policy: Policy, delta: float, seed: int) -> Certifi
         states,
         deviations,
         failure,
+        setting.model.modes,
     )
 
 

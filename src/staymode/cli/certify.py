@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("plan", type=Path, metavar="PLAN", help="a saved plan, or a table with the controls")
     options.add_start(parser)
     options.add_delta(parser)
+    options.add_past(parser)
     options.add_setting(parser)
     options.add_seed(parser)
 

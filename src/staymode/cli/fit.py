@@ -20,7 +20,8 @@ def configure(parser: ArgumentParser) -> None:
     options.add_output(parser, "where to save the model")
     options.add_reading(parser)
     add = parser.add_argument_group("the model").add_argument
-    add("--modes", type=_modes, default="auto", metavar="K", help="how many modes, or auto (the default)")
+    add("--modes", type=_count_or_auto, default="auto", metavar="K", help="how many modes, or auto (the default)")
+    add("--history", type=_count_or_auto, default="auto", metavar="STEPS", help="past steps to remember, or auto")
     add("--resolution", metavar="WIDTHS", help="the narrowest patch that matters, in the states' units")
     add("--gate-inputs", metavar="NAMES", help="the columns that decide the mode (default: found from data)")
     add("--kernel", default="se", help="of experts and gate: se (the default), matern32 or matern52")
@@ -28,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_seed(parser)
 
 
-def _modes(text: str) -> int | str:
+def _count_or_auto(text: str) -> int | str:
     if text != "auto" and not text.isdecimal():
         raise ArgumentTypeError(f"must be a whole number or auto, but it is {text!r}")
     return text if text == "auto" else int(text)
@@ -45,6 +46,7 @@ def run(args: Namespace) -> Result:
         model = sm.fit(
             data,
             args.modes,
+            history=args.history,
             seed=args.seed,
             resolution=values.vector("--resolution", args.resolution, gated or data.schema.state, shared=True),
             experts=sm.ExpertPrior(kernel=args.kernel),
@@ -57,4 +59,4 @@ def run(args: Namespace) -> Result:
         sm.save(model, args.output)
     notice(f"Saved the model as {args.output}." if args.output else "The model wasn't saved; -o FILE saves it.")
     text = f"{summary}\nStep: {schema.dt:g} s" if schema.dt else str(summary)
-    return Result({**summary.to_dict(), "control": schema.control, "dt": schema.dt}, text)
+    return Result({**summary.to_dict(), "control": schema.control, "dt": schema.dt, "history": model.history}, text)

@@ -38,7 +38,7 @@ def fly(args: Namespace, env: Any, own: Schema | None) -> Result:
     limits.require_within("states to simulate", count * (steps + 1), limits.ROWS)
     bounds = np.broadcast_to(given.get("control_limits", [[np.nan]]), (2, len(schema.control)))
     if model:
-        kept = {name: given.get(name) for name in ("desired", "control_limits", "context")}
+        kept = {name: given.get(name) for name in ("desired", "control_limits", "context", "past")}
         setting = Setting.of(model, start, **kept)
         bounds, env = setting.control_limits, env or Learned(setting)
     # As in the certificate, limits bound what feedback adds, and the planned controls are flown as they are.
@@ -46,12 +46,15 @@ def fly(args: Namespace, env: Any, own: Schema | None) -> Result:
     high = np.maximum(bounds[1], schedule.controls.max(axis=0))
     states, controls = _orders(schema, own or schema)
     back = np.argsort(states)
+    controller = schedule.controller(np.where(np.isnan([low, high]), [[-np.inf], [np.inf]], [low, high]))
     with progress(steps) as stage:
 
         def policy(step: int, at: Any) -> Any:
             if len(at) == count:
                 stage("flying")
-            return np.fmin(np.fmax(schedule.control(step, at[:, back]), low), high)[..., controls]
+            if not step:
+                controller.reset()
+            return controller.act(at[:, back]).control[..., controls]
 
         flights = env.fly(start[states], policy, steps=steps, flights=count, seed=args.seed)
     flights = replace(flights, states=flights.states[..., back])

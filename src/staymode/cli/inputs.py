@@ -8,9 +8,10 @@ from typing import Any
 
 from staymode.certificate import Certificate, certify
 from staymode.cli import options
-from staymode.data import Schema
+from staymode.data import Schema, Transitions
 from staymode.errors import InputError
 from staymode.exploration import Exploration
+from staymode.logs import read_like
 from staymode.model import Model
 from staymode.planning import Plan
 from staymode.storage import Schedule, is_saved, load, read_plan_table
@@ -23,6 +24,12 @@ def load_model(path: Path) -> Model:
     if not isinstance(model, Model):
         raise InputError(f"{path} holds a {type(saved).__name__.lower()}, but a model is needed here.")
     return model
+
+
+def read_past(path: Path, model: Model | None) -> Transitions:
+    if model is None:
+        raise InputError("--past needs a model, which says how to read it.")
+    return read_like(path, model.schema)
 
 
 @dataclass(frozen=True)
@@ -62,9 +69,12 @@ class Inputs:
             schedule, promised = Schedule.of(self.plan), self.plan.certificate
             known = dict(delta=promised.delta, desired=promised.desired)
             known |= dict(control_limits=self.plan.control_limits, state_limits=self.plan.state_limits)
+            known |= dict(past=self.plan.past)
         else:
             raise InputError("A plan or a table of controls is needed too.")
         known |= dict(start=schedule.start, context=schedule.context) | options.setting(args, schedule.schema)
+        if getattr(args, "past", None):
+            known["past"] = read_past(args.past, self.model)
         if known["start"] is None:
             raise InputError(f"{self.table} has no columns {', '.join(names.state)} to start from; give --start.")
         return schedule, known

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from staymode.cli import values
@@ -46,6 +47,10 @@ def read(args: Namespace) -> "Transitions":
 
     reading = ("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode")
     return read_logs(args.logs, next_state=args.next, **{name: getattr(args, name) for name in reading})
+
+
+def add_past(parser: ArgumentParser) -> None:
+    parser.add_argument("--past", type=Path, metavar="LOG", help="a log that ends at the start (default: from rest)")
 
 
 def add_setting(parser: ArgumentParser, *, state_limits: bool = True) -> None:

@@ -7,7 +7,7 @@ examples:
   staymode plan model.npz --start 0.5,-2 --target y=2.8 --feedback --control-limits -3:3 -o plan.npz
 """
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,18 +25,20 @@ def configure(parser: ArgumentParser) -> None:
     options.add_start(parser, required=True)
     add("--target", required=True, metavar="STATE", help="1.7,2.8; or _,2.8 or y=2.8 to leave x free")
     options.add_output(parser, "a timed table (.csv, .tsv, .parquet), or the whole plan (.npz)")
-    add("--horizon", type=int, default=20, metavar="STEPS", help="the number of steps (default 20)")
+    add("--horizon", type=int, metavar="STEPS", help="the number of steps (default: 20, or as many as it takes)")
     add("--method", default="inference", help="inference (the default), energy or geodesic")
     options.add_delta(parser)
     add("--step-risk", type=float, metavar="P", help="also keep the risk at every point under this")
     add("--tolerance", metavar="WIDTHS", help="how near the end must be (default: 1.25%% of each range)")
     add("--feedback", action="store_true", help="plan and certify for flight under feedback gains")
+    add("--stop", action=BooleanOptionalAction, help="end at rest (default: if the model has memory)")
+    options.add_past(parser)
     options.add_setting(parser)
     options.add_seed(parser)
 
 
 def run(args: Namespace) -> Result:
-    from staymode.cli.inputs import load_model
+    from staymode.cli.inputs import load_model, read_past
 
     model = load_model(args.model)
     states = model.schema.state
@@ -45,8 +47,9 @@ def run(args: Namespace) -> Result:
         plan = sm.plan(
             model,
             target=values.vector("--target", args.target, states, free=True),
+            past=args.past and read_past(args.past, model),
             tolerance=values.vector("--tolerance", args.tolerance, states, shared=True),
-            **{name: getattr(args, name) for name in ("horizon", "method", "step_risk", "feedback", "seed")},
+            **{name: getattr(args, name) for name in ("horizon", "method", "step_risk", "feedback", "stop", "seed")},
             **options.setting(args, model.schema),
         )
     if args.output:

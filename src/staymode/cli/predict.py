@@ -33,18 +33,24 @@ def run(args: Namespace) -> Result:
 
     model = load_model(args.model)
     schema = model.schema
-    outcomes: Floats | None
+    rows: sm.Transitions | None
     if args.as_log:
         data = read_like(args.table, schema)
-        states, controls, context, outcomes = data.states, data.controls, data.context, data.next_states
+        states, controls, context, rows = data.states, data.controls, data.context, data
     else:
         states, controls, context, outcomes = _read(args.table, schema)
+        model.inputs(states, controls, context, gate_only=outcomes is None)
+        rows = (
+            outcomes if outcomes is None else sm.Transitions(states, controls, outcomes, context=context, schema=schema)
+        )
     results: dict[str, Any] = {}
-    if controls is None and schema.control and outcomes is None:
+    if controls is None and schema.control and rows is None:
         notice(f"{args.table} has no controls ({', '.join(schema.control)}), so only the modes are given.")
         chances = model.mode_probabilities(states, controls, context)
     else:
-        prediction = model.predict(states, controls, context)
+        prediction = (
+            model.predict(states, controls, context) if rows is None else model.predict_rows(model.rows(rows)[0])
+        )
         chances, results = (
             prediction.mode_probabilities,
             {"mean": prediction.mean, "sd": prediction.variance**0.5},
@@ -52,8 +58,7 @@ def run(args: Namespace) -> Result:
     by_row = {"mode": chances.argmax(axis=1), "seen": model.seen(states, controls, context)}
     totals: dict[str, Any] = {"rows": len(states), "seen_share": by_row["seen"].mean(), "nlpp": None}
     text = f"{len(states):,} rows, {totals['seen_share']:.1%} of them on seen ground"
-    if outcomes is not None:
-        rows = sm.Transitions(states, controls, outcomes, context=context, schema=schema)
+    if rows is not None:
         by_row["log_density"] = model.log_density(rows)
         totals["nlpp"] = -by_row["log_density"].mean()
         text += f"; NLPP {totals['nlpp']:.3f} nats"

@@ -29,6 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_output(parser, "the page (default %(default)s)", "report.html")
     options.add_start(parser)
     options.add_delta(parser)
+    options.add_past(parser)
     options.add_setting(parser)
     options.add_seed(parser)
 
@@ -58,12 +59,15 @@ def run(args: Namespace) -> Result:
 
 def _as_plan(model: "Model", inputs: "Inputs", args: Namespace) -> "Plan":
     """A table has no target, so the plan's is where the controls are expected to end."""
+    import numpy as np
+
     from staymode.cli.inputs import certified
     from staymode.rollout.setting import Setting
 
     schedule, given = inputs.flight(args, model.schema)
     certificate = certified(model, schedule, given, args.seed)
     setting = Setting.of(model, **{name: value for name, value in given.items() if name != "delta"})
+    gains = [None, None] if schedule.gains is None else np.split(schedule.gains, [len(setting.start)], axis=2)
     return sm.Plan(
         controls=schedule.controls,
         states=certificate.states,
@@ -75,9 +79,10 @@ def _as_plan(model: "Model", inputs: "Inputs", args: Namespace) -> "Plan":
         control_limits=setting.control_limits,
         state_limits=setting.state_limits,
         context=setting.context,
-        gains=schedule.gains,
+        gains=gains[0],
         control_variances=None,
         curve=None,
         indicators={},
         converged=True,
+        memory_gains=gains[1] if gains[1] is not None and gains[1].size else None,
     )

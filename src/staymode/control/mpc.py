@@ -1,7 +1,7 @@
 """Flying a plan with feedback: replan from the measured state at every step."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from staymode.planning.direct import gate_spreads
 from staymode.planning.roadmap import Roadmap, along, travelled
 from staymode.planning.solver import Solution, solve
 from staymode.planning.tracking import STIFFNESS, tracking_objective, with_feedback
+from staymode.rollout.controller import Action, feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
@@ -29,19 +30,6 @@ _MEMORY = 6
 _AT_THE_END = 40.0
 # A surprise of more than this share of a state's range is a knock, not a steady disturbance.
 _KNOCK = 0.05
-
-
-@dataclass(frozen=True)
-class Action:
-    """A finite control within the limits, and how it came about.
-
-    "ok": the solver's. "recovering": the state is in another mode, and the control heads back.
-    "failed", "late": the solve gave no finite answer or passed its deadline, so this is the fallback.
-    "no_state": the state wasn't finite, so the control carries on from the last good solution.
-    """
-
-    control: Floats
-    status: str
 
 
 @compiled
@@ -71,6 +59,7 @@ class MPC:
             control_limits=plan.control_limits,
             state_limits=plan.state_limits,
             context=plan.context,
+            past=plan.past,
         )
         scaled = setting.states.scaled(plan.states)
         path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
@@ -79,7 +68,7 @@ class MPC:
         self._objective = self._steady_objective(path, plan.certificate.delta)
         self._escape = Escape(setting)
         self._roadmap = Roadmap(setting, path[-1])
-        self._toll = 0.01 + self._roadmap.risk()
+        self._toll = 0.01 + self._roadmap.risk
         self._tree = self._roadmap.search(self._toll, source=1)
         self.reset()
         self._escape.control(path[0], path[0])
@@ -101,6 +90,8 @@ class MPC:
         self._step = self._surprises = 0
         self._disturbance = np.zeros(self._path.shape[1])
         self._expected: Floats | None = None
+        self._full, self._applied = self._setting.initial, self._setting.at_rest
+        self._started = False
         self._guess = self._window(self._rest, 0)
 
     @property
@@ -116,48 +107,60 @@ class MPC:
         if measured.shape != setting.start.shape:
             raise InputError(f"state must hold {len(setting.start)} numbers, but its shape is {measured.shape}.")
         expected, self._expected = self._expected, None
+        here = self._full[: len(measured)] if expected is None else expected
         if np.isfinite(measured).all():
             # Of the equivalent angles, the one nearest the path.
             near = self._path[min(self._step, len(self._path) - 1)]
             here = near + setting.host.difference(np.clip(setting.states.scaled(measured), -1e6, 1e6), near)
             self._observe(here, expected)
-            control, status = self._decide(here, began)
-        else:
-            control, status = self._guess[0], "no_state"
+        self._remember(here)
+        control, status = self._decide(here, began) if np.isfinite(measured).all() else (self._guess[0], "no_state")
+        self._applied = np.clip(control, *self._objective.control_limits)
         self._step += 1
         self._guess = np.vstack([self._guess[1:], self._window(self._rest, self._step)[-1:]])
         return Action(np.clip(setting.controls.user(control), *setting.control_limits), status)
 
+    def _remember(self, here: Floats) -> None:
+        moved = self._setting.host.moved(self._full, self._applied, here)
+        # A knock is no speed that the model knows.
+        memory = (moved if self._started else self._full)[len(here) :].clip(-2, 2)
+        self._full, self._started = np.append(here, memory), True
+
     def _observe(self, here: Floats, expected: Floats | None) -> None:
         if expected is not None and np.abs(surprise := here - expected).max() < 2 * _KNOCK:
             self._surprises += 1
-            self._disturbance = self._disturbance + surprise / min(self._surprises, _MEMORY)
+            # A model with memory follows a lasting push by itself, so only what is left over for long is added.
+            weight = 4 * _MEMORY if self._setting.model.history else min(self._surprises, _MEMORY)
+            self._disturbance = self._disturbance + surprise / weight
 
     def _decide(self, here: Floats, began: float) -> tuple[Floats, str]:
         setting = self._setting
-        if np.array(_odds_at(setting.dynamics, here, self._guess[0])) < -1:
+        outside = bool(np.array(_odds_at(setting.dynamics, here, self._guess[0])) < -1)
+        # Under lag or delay one control hardly moves the next state, so there the solver finds the way back.
+        if outside and not setting.model.history:
             return self._escape.control(here, self._window(self._path, self._step + 1)[0]), "recovering"
         astray = (here - self._window(self._path, self._step)[0])[self._roadmap.axes]
         if np.linalg.norm(astray) > setting.survey.resolution.mean():
             self._reroute(here)
-        solution = self._solve(here)
+        solution = self._solve(self._full)
         if not np.isfinite([solution.cost, solution.controls.sum()]).all():
-            return self._fallback(here), "failed"
+            return self._fallback(), "failed"
         self._guess = solution.controls
         if self.deadline is not None and time.perf_counter() - began > self.deadline:
-            return self._fallback(here), "late"
+            return self._fallback(), "late"
         self._expected = solution.states[1]
-        return solution.controls[0], "ok"
+        return solution.controls[0], "recovering" if outside else "ok"
 
     def _solve(self, here: Floats) -> Solution:
         stages, left = self._objective.stages, len(self._rest) - self._step
         # Steps past the end count only once it is reached, so that holding there doesn't bend the arrival.
         ahead = np.arange(1, self.horizon + 1)
-        live = (ahead <= left) | (left <= 0)
+        live = (ahead <= left) | (left <= 0) | self.plan.stops
         stages = replace(
             stages,
             reference=self._window(self._path, self._step + 1),
-            tracking=stages.tracking * (live * np.where(ahead >= left, _AT_THE_END, 1.0))[:, None, None],
+            tracking=stages.tracking
+            * (live * np.where(ahead >= left, 1.0 if self.plan.stops else _AT_THE_END, 1.0))[:, None, None],
             rest=self._window(self._rest, self._step),
             state_limits=np.where(live[:, None, None], stages.state_limits, [[-np.inf], [np.inf]]),
             offsets=np.tile(self._disturbance, (self.horizon, 1)),
@@ -169,9 +172,12 @@ class MPC:
             self._guess = solve(dynamics, replace(objective, risk=0.0), here, self._guess, 2, 0.02).controls
         return solve(dynamics, objective, here, self._guess, _ITERATIONS if self._step else _AFRESH, 0.02)
 
-    def _fallback(self, here: Floats) -> Floats:
+    def _fallback(self) -> Floats:
         gain = self._gains[min(self._step, len(self._gains) - 1)]
-        return self._window(self._rest, self._step)[0] + gain @ (here - self._window(self._path, self._step)[0])
+        planned = self._setting.with_memory(self._path, self._rest)[min(self._step, len(self._rest))]
+        return feedback(
+            self._window(self._rest, self._step)[0], gain, self._full - planned, self._objective.control_limits
+        )
 
     def _reroute(self, here: Floats) -> None:
         """Far from the path, the straight way back may cross a patch, so a new one comes from the roadmap."""

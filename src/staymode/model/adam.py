@@ -80,8 +80,9 @@ def train(mixture: Mixture, x: Floats, y: Floats, objective: str | Adam, options
     kept = np.ones(len(x), dtype=bool)
     if mixture.outlier_share:
         margin = 0.25 * np.ptp(mixture.span, axis=0)
-        kept = ((x >= mixture.span[0] - margin) & (x <= mixture.span[1] + margin)).all(axis=1)
-        kept &= ~heaped(scaling.inputs(x), rng)
+        now = x[:, : scaling.present]
+        kept = ((now >= mixture.span[0] - margin) & (now <= mixture.span[1] + margin)).all(axis=1)
+        kept &= ~heaped(scaling.inputs(now), rng)
     features, scaled = scaling.features(x[kept & ~wild]), scaling.outputs(y[kept & ~wild])
     if adam.start == "cold":
         mixture = forgotten(mixture, features, options, rng)
@@ -153,6 +154,8 @@ def _described(mixture: Mixture, x: Floats, y: Floats, wild: Array, rng: np.rand
         mixture,
         experts=tuple(replace(expert, count=np.array(n)) for expert, n in zip(mixture.experts, counts)),
         survey=survey,
-        centroids=np.array([np.average(x, axis=0, weights=share + 1e-12) for share in shares.T]),
+        centroids=np.array(
+            [np.average(x[:, : mixture.scaling.present], axis=0, weights=share + 1e-12) for share in shares.T]
+        ),
         record=replace(mixture.record, score=float(score)),
     )

@@ -1,5 +1,6 @@
 """One mode's dynamics: a sparse GP with Gaussian noise, fitted to weighted rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,12 +17,16 @@ from staymode.gp.minimise import minimise
 from staymode.gp.runtime import Array, pytree, static, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, predict_parts
 from staymode.model.cleaning import rounding_variance
+from staymode.model.places import SLOWEST_CHANGE
 from staymode.model.priors import ExpertPrior, positive
-from staymode.model.scaling import Scaling
+from staymode.model.scaling import NO_OWNER, Scaling
+from staymode.model.student import Stretches
 
 # Variances are relative to each output's own.
 NOISE_FLOOR = 1e-8
 _MOST_SLOTS = 256
+# A lengthscale at which the kernel is blind to a feature. Memory and products enter through the linear mean alone.
+_BLIND = 1e4
 
 
 @pytree
@@ -48,7 +53,8 @@ class _Hyperprior:
     precision: Array
     frozen: Array
     noise_floor: Array
-    mean_terms: Array  # 1 for each of (intercept, slopes) that the mean function has
+    shortest: Array  # what each lengthscale exceeds
+    mean_terms: Array  # 1 for the intercept and for each slope that the mean function has
 
 
 def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array, Array]:
@@ -56,9 +62,9 @@ def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array
     inputs = len(basis.lengthscales)
     values = jnp.exp(logs)
     signal, noise, slope = values[inputs:].reshape(3, -1, 1)
-    parts = (signal, basis.size), (4 * prior.mean_terms[0], 1), (slope * prior.mean_terms[1], inputs)
+    parts = (signal, basis.size), (4 * prior.mean_terms[0], 1), (slope * prior.mean_terms[1:], inputs)
     variance = jnp.hstack([jnp.broadcast_to(value, (len(signal), width)) for value, width in parts])
-    return values[:inputs], variance, noise[:, 0] + prior.noise_floor
+    return prior.shortest + values[:inputs], variance, noise[:, 0] + prior.noise_floor
 
 
 @compiled
@@ -97,7 +103,7 @@ def _correlation(standardised: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class ExpertFit:
-    """An expert with what fitting needs to carry on: its row weights and leave-one-out predictions."""
+    """An expert with what fitting needs to carry on: its row weights and held-out predictions."""
 
     expert: Expert
     prior: ExpertPrior
@@ -118,12 +124,26 @@ class ExpertFit:
 
 
 class ExpertFitter:
-    """Fits experts to one set of scaled rows, under different weights. A `lone` expert will have no rival."""
+    """Fits experts to one set of scaled rows, under different weights. A `lone` expert will have no rival.
+
+    Experts change only slowly with the inputs in `places`. Rows are held out by `stretches`, or else one at a time.
+    """
 
     def __init__(
-        self, x: Floats, y: Floats, scaling: Scaling, rng: np.random.Generator, *, small: bool, lone: bool
+        self,
+        x: Floats,
+        y: Floats,
+        scaling: Scaling,
+        rng: np.random.Generator,
+        *,
+        small: bool,
+        lone: bool,
+        places: Sequence[int] = (),
+        stretches: Stretches | None = None,
     ) -> None:
         self.x, self.y, self.scaling, self.small, self._lone = x, y, scaling, small, lone
+        self._stretches, self._blind = stretches, scaling.owners == NO_OWNER
+        self._is_place = np.isin(scaling.owners, np.setdiff1d(places, scaling.angles))
         # Whole numbers that a line fits exactly were never rounded.
         rounding = [rounding_variance(column) for column in y.T]
         self.noise_floor = NOISE_FLOOR + np.minimum(rounding, self.linear_residual(np.ones(len(x))) - NOISE_FLOOR)
@@ -152,17 +172,15 @@ class ExpertFitter:
         rows = tuple(pad(array[picked], capacity) for array in (self.x, self.y, weights))
         hyperprior, logs = self._hyperprior(prior, weights, shorter)
         logs = logs if start is None else start.logs
-        basis = self._basis(prior, np.exp(logs[: self.x.shape[1]]), rows[0], rows[2], slots)
+        basis = self._basis(prior, hyperprior.shortest + np.exp(logs[: self.x.shape[1]]), rows[0], rows[2], slots)
         # Tuning on a part of the rows is off by some nats anyway, and only rivals are compared that finely.
         tolerance = 0.5 if self._lone and len(self.x) > capacity else 0.03
         logs, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, (budget, tolerance))
         sums = regression.accumulate(basis, prior_mean, self.x, self.y, weights)
         gp = regression.posterior(basis, prior_mean, variance, sums, noise)
-        mean, captured, missed = map_rows(predict_parts, gp, self.x)
         gp, noise, logs = to_numpy((gp, noise, logs))
-        # Taking a row back out of a Gaussian posterior is a rank-one change.
-        kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
-        errors, variances = (self.y - mean) / kept, captured / kept + missed + noise
+        errors, captured, missed = self._held_out(gp, noise, weights)
+        variances = captured + missed + noise
         correlation = _correlation(errors / np.sqrt(variances), weights)
         expert = Expert(
             gp,
@@ -175,6 +193,26 @@ class ExpertFitter:
         short = bool((weights @ missed > 0.05 * weights.sum() * (noise + 1e-6)).any())
         room = prior.inducing is None and slots < min(_MOST_SLOTS, weights.sum() / 2) and not self.small
         return ExpertFit(expert, prior, logs, weights, errors, variances, short and room)
+
+    def _held_out(self, gp: SparseGP, noise: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's error and the two parts of its epistemic variance, with that row or its fold left out."""
+        if self._stretches is None:
+            mean, captured, missed = map_rows(predict_parts, gp, self.x)
+            # Taking a row back out of a Gaussian posterior is a rank-one change.
+            kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
+            return (self.y - mean) / kept, captured / kept, missed
+        features, missed = gp.basis.features(self.x)
+        errors, captured = self.y - (gp.mean @ features).T, np.empty_like(self.y)
+        for output, root in enumerate(gp.root):
+            # In these coordinates the posterior's precision is the identity, and a fold's rows are taken out of it.
+            whitened = root.T @ features
+            for rows in self._stretches.folds:
+                own = whitened[:, rows]
+                weighted = own * (weights[rows] / noise[output])
+                spread = np.linalg.inv((1 + 1e-9) * np.eye(len(own)) - weighted @ own.T) @ own
+                errors[rows, output] += weighted @ errors[rows, output] @ spread
+                captured[rows, output] = np.abs((own * spread).sum(axis=0))
+        return errors, captured, missed[:, None] * gp.signal_variance
 
     def linear_residual(self, weights: Floats) -> Floats:
         """Each output's variance that a linear regression leaves unexplained."""
@@ -190,7 +228,8 @@ class ExpertFitter:
     def _basis(self, prior: ExpertPrior, lengthscales: Floats, x: Floats, weights: Floats, slots: int) -> Basis:
         """The inducing inputs. Tuning finds their whitener."""
         if prior.inducing is not None and np.ndim(prior.inducing):
-            inducing = self.scaling.features(as_rows("inducing", prior.inducing, len(self.scaling.input_centre)))
+            inducing = self.scaling.features(as_rows("inducing", prior.inducing, self.scaling.present))
+            inducing = np.pad(inducing, [(0, 0), (0, self._blind.sum())])
             active = np.ones(slots)
         else:
             # The lengthscales may yet shrink, so the points are spread as if they had.
@@ -210,10 +249,13 @@ class ExpertFitter:
         """The hyperprior, and where a fresh search starts: at a linear regression's residual variance."""
         inputs, outputs, scaling = self.x.shape[1], self.y.shape[1], self.scaling
         residual = self.linear_residual(weights)
-        typical = 0.6 * np.sqrt(inputs)
+        typical = 0.6 * np.sqrt((~self._blind).sum())
+        shortest = _BLIND * self._blind + SLOWEST_CHANGE * self._is_place * (prior.lengthscales is None)
+        # The search is over what each lengthscale adds to its shortest.
+        usual, first = (np.maximum(factor * typical - shortest, factor * typical / 4) for factor in (1, shorter))
         #         name: size, prior centre, prior deviation, start, user units in one of ours
         groups = {
-            "lengthscales": (inputs, typical, 1.2, shorter * typical, scaling.feature_scale),
+            "lengthscales": (inputs, usual, 1.2, first, scaling.feature_scale),
             "signal_variance": (outputs, 0.01, 3.0, residual, scaling.output_scale**2),
             "noise_variance": (outputs, 0.05, 3.0, 0.5 * residual, scaling.output_scale**2),
             "slope_variance": (outputs, 0.1, 2.0, 0.3, 1.0),
@@ -222,14 +264,15 @@ class ExpertFitter:
         for name, (size, centre, deviation, start, unit) in groups.items():
             if (given := getattr(prior, name, None)) is not None:
                 of_inputs = name == "lengthscales"
-                given = positive(name, given, len(scaling.input_centre) if of_inputs else size)
+                given = positive(name, given, scaling.present if of_inputs else size)
                 centre = start = (given[scaling.owners] if of_inputs else given) / unit
             row = np.log(centre), deviation**-2, name in prior.frozen, np.log(start)
             columns.append([np.broadcast_to(value, size) for value in row])
         centres, precisions, frozen, starts = np.hstack(columns)
-        terms = np.array([prior.mean != "zero", prior.mean == "linear"], dtype=float)
+        frozen[:inputs] = np.maximum(frozen[:inputs], self._blind)
+        terms = 1.0 * np.append(prior.mean != "zero", self._blind | (prior.mean == "linear"))
         floor = self.noise_floor * ("noise_variance" not in prior.frozen)
-        return _Hyperprior(centres, precisions, frozen, floor, terms), starts
+        return _Hyperprior(centres, precisions, frozen, floor, shortest, terms), starts
 
 
 def linear_fit(design: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -19,12 +19,14 @@ from staymode.model.gating import GateDesign, regate
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
 from staymode.model.overlooked import overlooked
+from staymode.model.places import place_states
 from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.scaling import Scaling
 from staymode.model.search import Search
+from staymode.model.student import Stretches
 
 FEWEST_ROWS = 10
-_MOST_AUTO_MODES = 6
+MOST_AUTO_MODES = 6
 _RARE_ROWS = 256
 
 Progress = Callable[[str], None]
@@ -38,6 +40,7 @@ class Options:
     span: the (2, inputs) range to scale by, if not the data's own.
     rounding: each output's spread that is only floating-point error.
     stretch: how many consecutive rows are too alike to test one another.
+    history: the steps to remember, or None to choose them.
     wary: count every surprising row as another mode, and keep an expert in hand for the next one.
     """
 
@@ -50,8 +53,9 @@ class Options:
     states: int = 0
     angles: tuple[int, ...] = ()
     span: Floats | None = None
-    rounding: Floats | float = 0.0
+    rounding: Floats = field(default_factory=lambda: np.zeros(1))
     wary: bool = False
+    history: int | None = 0
     stretch: int = 1
     progress: Progress = lambda stage: None
 
@@ -59,7 +63,7 @@ class Options:
 @numerical
 def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     """A mixture of GP experts for finite (N, inputs) `x` and (N, outputs) `y`."""
-    modes, priors = _modes_and_priors(options)
+    modes, priors = modes_and_priors(options)
     fewest = max(FEWEST_ROWS, 5 * (modes or 1)) if options.states else 2
     if len(x) < fewest:
         raise InputError(
@@ -73,7 +77,14 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     def search_on(sample: Array, represents: Floats) -> Search:
         features = scaling.features(x[sample])
         small = len(sample) <= 128 and not options.wary
-        fitter = ExpertFitter(features, scaling.outputs(y[sample]), scaling, rng, small=small, lone=modes == 1)
+        outputs, places, stretches = scaling.outputs(y[sample]), [], None
+        if options.states and not options.wary:
+            ordinary = inliers[sample]
+            places = place_states(features[ordinary], scaling.owners, outputs[ordinary], range(options.states))
+            stretches = Stretches(sample // options.stretch) if options.stretch > 1 else None
+        fitter = ExpertFitter(
+            features, outputs, scaling, rng, small=small, lone=modes == 1, places=places, stretches=stretches
+        )
         neighbours = Neighbours(
             features,
             scaling.owners,
@@ -95,8 +106,9 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     def finish(search: Search, found: Candidate) -> Mixture:
         found = _complete(search, found, modes, priors, options.wary)
         options.progress("fitting the gate")
-        return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside))
+        return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside, held_out))
 
+    held_out = 1 if options.wary else options.stretch
     design = GateDesign.of(options.gate, options.names, options.states, scaling, wary=options.wary)
     sample = np.arange(len(x)) if len(x) <= MOST_ROWS else np.sort(rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False))
     search = search_on(sample, np.ones(len(sample)))
@@ -109,7 +121,7 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
         shares = mixture.explain(x, y)[1]
         suspect = overlooked(mixture, x, shares, sample)
         surprises = np.setdiff1d(np.flatnonzero(suspect), sample)
-        if len(surprises) >= 10 and mixture.modes < (modes or _MOST_AUTO_MODES):
+        if len(surprises) >= 10 and mixture.modes < (modes or MOST_AUTO_MODES):
             rare = rng.permutation(surprises)[:_RARE_ROWS]
             represents = np.repeat([len(x) / len(sample), len(surprises) / len(rare)], [len(sample), len(rare)])
             trials, sample = search.trials, np.concatenate([sample, rare])
@@ -128,7 +140,7 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     return mixture
 
 
-def _modes_and_priors(options: Options) -> tuple[int | None, list[ExpertPrior]]:
+def modes_and_priors(options: Options) -> tuple[int | None, list[ExpertPrior]]:
     """The number of modes, or None to choose it, and one prior for all experts or one for each."""
     auto = isinstance(options.modes, str) and options.modes == "auto"
     modes = None if auto else as_count('modes (unless "auto")', options.modes, limits.MODES)
@@ -162,7 +174,7 @@ def _prepare(
 def _grow(search: Search, found: Candidate, modes: int | None, sample: Array) -> Candidate:
     """Modes first, then more inducing inputs where they run short, which can reveal further modes."""
     for _ in range(3):
-        found = search.grow(found, modes or _MOST_AUTO_MODES, forced=modes is not None)
+        found = search.grow(found, modes or MOST_AUTO_MODES, forced=modes is not None)
         if not any(fit.short_of_inducing for fit in found.fits) or (search.territorial and _persists(found, sample)):
             break
         enlarged = [
@@ -190,7 +202,7 @@ def _complete(search: Search, found: Candidate, modes: int | None, priors: list[
     found = _by_noise(found)
     fits, shares, wild = list(found.fits), found.shares, found.responsibilities[:, -1]
     while len(fits) < max(modes or 0, 2 * wary):
-        fits.append(_spare(search, found, priors[0]))
+        fits.append(spare_expert(search.fitter, found.fits, priors[0]))
         shares = np.column_stack([shares, fits[-1].weights])
     if wary and (wild > 0.5).any():
         largest = int(found.counts.argmax())
@@ -204,11 +216,11 @@ def _complete(search: Search, found: Candidate, modes: int | None, priors: list[
     return _by_noise(found)
 
 
-def _spare(search: Search, found: Candidate, prior: ExpertPrior) -> ExpertFit:
+def spare_expert(fitter: ExpertFitter, fits: list[ExpertFit], prior: ExpertPrior) -> ExpertFit:
     """An expert held at a broad prior around the largest one, so that a surprising row falls to it."""
-    largest = found.fits[int(found.counts.argmax())]
-    noise = 64 * np.max([fit.expert.noise for fit in found.fits], axis=0) * search.fitter.scaling.output_scale**2
-    return search.fitter.fit(np.zeros(len(found.shares)), replace(prior, noise_variance=noise), trend=largest.trend)
+    largest = max(fits, key=lambda fit: fit.weights.sum())
+    noise = 64 * np.max([fit.expert.noise for fit in fits], axis=0) * fitter.scaling.output_scale**2
+    return fitter.fit(np.zeros(len(fitter.y)), replace(prior, noise_variance=noise), trend=largest.trend)
 
 
 def _by_noise(found: Candidate) -> Candidate:
@@ -226,10 +238,10 @@ def _assemble(search: Search, found: Candidate, design: GateDesign, x: Floats, r
     trials = tuple(replace(trial, score=trial.score - units) for _, trial in sorted(search.trials.items()))
     experts = tuple(fit.expert for fit in found.fits)
     record = replace(record, score=score, trials=trials)
-    return _described(Mixture(scaling, experts, gate, survey, share, x, x, record), x, found.responsibilities)
+    return described(Mixture(scaling, experts, gate, survey, share, x, x, record), x, found.responsibilities)
 
 
-def _described(mixture: Mixture, x: Floats, responsibilities: Floats) -> Mixture:
+def described(mixture: Mixture, x: Floats, responsibilities: Floats) -> Mixture:
     """With the span, the modes' centroids and the count of outliers taken from these rows."""
     shares, wild = responsibilities[:, :-1], responsibilities[:, -1] > 0.5
     set_aside = {**mixture.record.set_aside, "outliers": int(wild.sum())}
@@ -249,4 +261,4 @@ def _condition_on_all(mixture: Mixture, x: Floats, y: Floats, responsibilities: 
     ]
     share = mixture.outlier_share and outliers.estimate_share(responsibilities[:, -1])
     mixture = replace(mixture, experts=tuple(experts), outlier_share=share)
-    return _described(regate(mixture, features, responsibilities), x, responsibilities)
+    return described(regate(mixture, features, responsibilities), x, responsibilities)

@@ -17,6 +17,7 @@ from staymode.model.gate import Gate
 from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
 from staymode.model.neighbours import Inputs, Neighbours
+from staymode.model.places import place_states
 from staymode.model.priors import GatePrior, positive
 from staymode.model.scaling import Scaling
 from staymode.model.survey import Survey, clustered, margins, reach
@@ -55,7 +56,7 @@ class GateDesign:
         inputs = self._inputs(neighbours, y, found)
         columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
         points, wild = neighbours.x[:, columns], found.responsibilities[:, -1] > 0.5
-        resolution = self._resolution(inputs, columns, points[~wild])
+        resolution = self.resolution(inputs, columns, points[~wild])
         used = ~wild & ~_near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
         used = used if used.any() else ~used
         # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
@@ -69,6 +70,19 @@ class GateDesign:
         log_gate = np.log(neighbours.vote((), found.shares))
         log_gate[used] = fit.left_out if modes > 1 else 0
         return Gate(fit.gp, columns), _survey(fit, points[wild], resolution, bool(self.states)), log_gate
+
+    def fit_to_labels(
+        self, columns: Array, points: Floats, shares: Floats, hazards: Array, resolution: Floats
+    ) -> tuple[Gate, Survey]:
+        """The gate and survey for rows whose modes are known. `hazards` marks rows of disturbed ground with no mode."""
+        used = shares.any(axis=1) & ~_near(points, clustered(points[hazards], resolution), resolution)
+        used = used if used.any() else ~used
+        counts = np.pad(shares[used], [(0, 0), (0, int(shares.shape[1] == 1))])
+        rows = GateRows.merged(points[used], counts, resolution)
+        depths = margins(rows.points, rows.evidence.argmax(axis=1), resolution, counts.shape[1])
+        slots = self._slots(len(set(self.scaling.owners[columns])), len(points), resolution)
+        fit = self._best_fit(rows, depths, resolution, slots, lone=True)
+        return Gate(fit.gp, columns), _survey(fit, points[hazards], resolution, True)
 
     def _inputs(self, neighbours: Neighbours, y: Floats, found: Candidate) -> Inputs:
         occupied = found.counts >= 3
@@ -90,13 +104,9 @@ class GateDesign:
         varied = [i for i in self.candidates if self.wary or np.ptp(x[:, i]) > 0]
         if len(varied) <= 2:
             return varied
-        # How much of each output's spread each input accounts for, in the largest mode.
-        spread = x[own].std(axis=0) + 1e-12
-        slopes = np.linalg.lstsq((x[own] - x[own].mean(axis=0)) / spread, y[own] - y[own].mean(axis=0), rcond=1e-3)[0].T
-        drives = np.abs(slopes) / (y[own].std(axis=0)[:, None] + 1e-3) * (owners != np.arange(self.states)[:, None])
-        return [i for i in varied if drives[:, owners == i].max() < 0.5] or varied
+        return place_states(x[own], owners, y[own], varied) or varied
 
-    def _resolution(self, inputs: Inputs, columns: Array, points: Floats) -> Floats:
+    def resolution(self, inputs: Inputs, columns: Array, points: Floats) -> Floats:
         owners, scaling = self.scaling.owners[columns], self.scaling
         if self.prior.lengthscales is None:
             # An explorer's range is the environment's, which the scaling holds. A log's excludes its outliers.

@@ -1,6 +1,6 @@
 """A fitted mixture of GP experts, from any inputs to any outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -27,12 +27,17 @@ def _gate_rows(gate: Compact, points: Array) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True)
 class FitRecord:
-    """What fitting found out. Scores are mean leave-one-out log densities, in the user's units."""
+    """What fitting found out. Scores are mean held-out log densities, in the user's units.
+
+    `stretch` is how many consecutive rows were held out together, and `stride` how many logged rows make a step.
+    """
 
     rows: int
     score: float
     trials: tuple[Trial, ...]
     set_aside: dict[str, int]
+    stretch: int = 1
+    stride: int = 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Mixture:
     """Experts, least noise first, and their gate. Methods take and give the user's units.
 
     A regression with one mode has no gate and no survey. `span` is the (2, inputs) range of the data, and
-    `centroids` the (K, inputs) middle of each mode's rows.
+    `centroids` the (K, inputs) middle of each mode's rows, both without any memory. NaN in a row's memory is a step
+    that isn't known, and `amnesia` (history, K, P) is the variance that is added when only so many steps are.
     """
 
     scaling: Scaling
@@ -51,10 +57,15 @@ class Mixture:
     span: Floats
     centroids: Floats
     record: FitRecord
+    amnesia: Floats | None = None
 
     @property
     def modes(self) -> int:
         return len(self.experts)
+
+    @property
+    def history(self) -> int:
+        return 0 if self.amnesia is None else len(self.amnesia)
 
     @property
     def gate_inputs(self) -> tuple[int, ...]:
@@ -87,20 +98,45 @@ class Mixture:
         """Pr(mode | input, output) for a row that is no outlier: (N, K)."""
         return by_chunks(lambda *rows: self._explain(*rows, outlier_share=0.0)[1][:, :-1], x, y)
 
+    def recalled(self, x: Floats) -> tuple[Floats, Array]:
+        """`x` with each unknown step taken as the one after it, or as standing still, and each row's known steps."""
+        if not self.history:
+            return x, np.zeros(len(x), int)
+        now, past = np.hsplit(x, [self.scaling.present])
+        past = past.reshape(len(x), self.history, self.scaling.remembered // self.history)
+        known, states = (~np.isnan(past[:, :, 0])).sum(axis=1), len(self.scaling.output_scale)
+        still = np.append(np.zeros(states), np.clip(0, *self.span[:, states : past.shape[2]]))
+        oldest = np.where(known[:, None] > 0, past[np.arange(len(x)), known - 1], still)
+        past = np.where(np.isnan(past), oldest[:, None], past)
+        return np.hstack([now, past.reshape(len(x), self.scaling.remembered)]), known
+
+    def measuring_amnesia(self, x: Floats, history: int) -> "Mixture":
+        """With `amnesia` set to how far predictions at the rows `x` move when part of their past is hidden."""
+        blank = replace(self, amnesia=np.zeros((history, self.modes, len(self.scaling.output_scale))))
+        x, width = x[:: 1 + len(x) // 512], self.scaling.remembered // history
+        hidden = np.arange(x.shape[1]) >= self.scaling.present + width * np.arange(history + 1)[:, None, None]
+        means = blank._expert_moments(np.concatenate(np.where(hidden, np.nan, x)))[0]
+        means = means.reshape(history + 1, len(x), *means.shape[1:])
+        return replace(self, amnesia=((means[:-1] - means[-1]) ** 2).mean(axis=1))
+
     @numerical
     def _gating(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         nothing = np.zeros((len(x), 1))
         if self.gate is None:
             return nothing, nothing, nothing
-        mean, variance, logs = map_rows(_gate_rows, self.gate.compact, self.scaling.features(x)[:, self.gate.columns])
+        points = self.scaling.features(x[:, : self.scaling.present])[:, self.gate.columns]
+        mean, variance, logs = map_rows(_gate_rows, self.gate.compact, points)
         return mean, variance, logs if self.modes > 1 else nothing
 
     @numerical
     def _expert_moments(self, x: Floats) -> tuple[Floats, Floats]:
         """Scaled means and variances: (N, K, P)."""
+        x, known = self.recalled(x)
         features = self.scaling.features(x)
         parts = [map_rows(predict_parts, expert.gp, features) for expert in self.experts]
         mean, captured, missed = (np.stack(own, axis=1) for own in zip(*parts))
+        if self.amnesia is not None:
+            missed += np.pad(self.amnesia, [(0, 1), (0, 0), (0, 0)])[known]
         return mean, captured + missed
 
     def _explain(self, x: Floats, y: Floats, *, outlier_share: float) -> tuple[Floats, Floats]:

@@ -1,20 +1,30 @@
 """The map between the user's units and the model's, in which each input spans [−1, 1]."""
 
+from dataclasses import field
+
 import numpy as np
 
 from staymode.data import Floats
 from staymode.gp.runtime import Array, namespace, pytree, static
 
+NO_OWNER = -1
+
 
 @pytree
 class Scaling:
-    """Centres and scales of the inputs and outputs. `angles` lists the inputs that wrap."""
+    """Centres and scales of the inputs and outputs. `angles` lists the inputs that wrap.
+
+    The last `remembered` inputs are a system's memory, and the others are the present.
+    Each row of `products` lists three features whose product is a further feature.
+    """
 
     input_centre: Array
     input_scale: Array
     output_centre: Array
     output_scale: Array
     angles: tuple[int, ...] = static(default=())
+    remembered: int = static(default=0)
+    products: Array = field(default_factory=lambda: np.empty((0, 3), np.int64))
 
     @classmethod
     def of(cls, span: Floats, y: Floats, angles: tuple[int, ...], rounding: Floats) -> "Scaling":
@@ -26,32 +36,52 @@ class Scaling:
         spread = np.maximum(y.std(axis=0), rounding)
         return cls(centre, scale, y.mean(axis=0), np.where(spread > 0, spread, 1e-3), angles)
 
+    @property
+    def present(self) -> int:
+        """The number of inputs that are not memory."""
+        return len(self.input_centre) - self.remembered
+
     def inputs(self, x: Array) -> Array:
-        scaled = x - self.input_centre
-        scaled /= self.input_scale
+        """Scaled inputs, with or without their memory."""
+        scaled = x - self.input_centre[: x.shape[-1]]
+        scaled /= self.input_scale[: x.shape[-1]]
         return scaled
 
     def outputs(self, y: Array) -> Array:
         return (y - self.output_centre) / self.output_scale
 
     def embed(self, scaled: Array) -> Array:
-        """What the GPs see: each angle replaced by its cosine, and the sines appended."""
-        if not self.angles:
+        """What the GPs see: the present with each angle as its cosine, the sines, the memory, and the products.
+
+        Inputs without their memory give the first two of those, which are all that the gate uses.
+        """
+        if not self.angles and not len(self.products):
             return scaled
         xp = namespace(scaled)
-        wraps = np.isin(np.arange(scaled.shape[-1]), self.angles)
-        sines = xp.sin(np.pi * scaled[..., np.array(self.angles)])
-        return xp.concatenate([xp.where(wraps, xp.cos(np.pi * scaled), scaled), sines], axis=-1)
+        now, memory = scaled[..., : self.present], scaled[..., self.present :]
+        wraps = np.isin(np.arange(self.present), self.angles)
+        sines = xp.sin(np.pi * now[..., np.array(self.angles, dtype=int)])
+        features = xp.concatenate([xp.where(wraps, xp.cos(np.pi * now), now), sines, memory], axis=-1)
+        if memory.shape[-1] < self.remembered or not len(self.products):
+            return features
+        return xp.concatenate([features, multiplied(features, self.products)], axis=-1)
 
     def features(self, x: Array) -> Array:
         return self.embed(self.inputs(x))
 
     @property
     def owners(self) -> Array:
-        """The input that each feature comes from."""
-        return np.array([*range(len(self.input_centre)), *self.angles])
+        """The present input that each feature comes from, or `NO_OWNER` for the memory and the products."""
+        return np.array([*range(self.present), *self.angles, *[NO_OWNER] * (self.remembered + len(self.products))])
 
     @property
     def feature_scale(self) -> Floats:
         """User units in one unit of each feature: an angle moves its features one unit a radian."""
-        return np.where(np.isin(self.owners, self.angles), 1.0, self.input_scale[self.owners])
+        return np.where(np.isin(self.owners, (*self.angles, NO_OWNER)), 1.0, self.input_scale[self.owners])
+
+
+def multiplied(features: Array, products: Array) -> Array:
+    """For each row of `products`, the product of the three features that it lists. -1 stands for the number 1."""
+    xp = namespace(features)
+    padded = xp.concatenate([features, xp.ones((*features.shape[:-1], 1))], axis=-1)
+    return padded[..., products[:, 0]] * padded[..., products[:, 1]] * padded[..., products[:, 2]]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from staymode.data import Schema, Transitions
+from staymode.data import Floats, Schema, Transitions
 from staymode.data.printing import Printable, numbers
 from staymode.model.mixture import Mixture
 from staymode.model.prediction import Prediction
+from staymode.model.response import MemorySummary, describe_memory, settled_drifts
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,10 @@ class ModeSummary:
 
 @dataclass(frozen=True, repr=False)
 class Summary(Printable):
-    """`held_out_nlpp` is minus the mean leave-one-out log density, in nats: lower is better.
+    """`held_out_nlpp` is minus the mean held-out log density, in nats: lower is better.
 
-    `evidence` has the same score for each number of modes tried, under the search's rougher gate.
+    `evidence` has the same score for each number of modes tried, under the search's rougher gate. Rows were held out
+    in stretches of `stretch`. `stride` is how many logged rows make one step, and `memory` is None if there is none.
     """
 
     state: list[str]
@@ -36,6 +38,9 @@ class Summary(Printable):
     resolution: dict[str, float]
     evidence: list[dict[str, Any]]
     set_aside: dict[str, int]
+    stretch: int
+    stride: int
+    memory: MemorySummary | None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -47,7 +52,12 @@ class Summary(Printable):
             figures = f"drift {numbers(mode.drift)}, noise sd {numbers(mode.noise_std)} a step"
             share = f"{mode.share:.1%}" if mode.share >= 1e-3 else "under 0.1%"
             lines.append(f"  mode {index}: " + (f"{share} of rows, {figures}" if mode.share else "no rows"))
-        lines.append(f"Held-out NLPP (leave-one-out): {self.held_out_nlpp:.3f} nats")
+        if self.stride > 1:
+            lines.append(f"Each step spans {self.stride} logged rows, under the mean of their controls")
+        if self.memory:
+            lines.append(str(self.memory))
+        how = "leave-one-out" if self.stretch == 1 else f"stretches of {self.stretch} steps"
+        lines.append(f"Held-out NLPP ({how}): {self.held_out_nlpp:.3f} nats")
         widths = ", ".join(f"{width:.3g} in {name}" for name, width in self.resolution.items())
         lines.append(f"Resolution (a narrower patch can be missed): {widths}")
         if len(self.evidence) > 1:
@@ -58,17 +68,19 @@ class Summary(Printable):
         return "\n".join(lines)
 
 
-def summarise(mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[..., Prediction]) -> Summary:
+def summarise(
+    mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[[Floats], Prediction]
+) -> Summary:
     gate, survey, scaling, record = mixture.gate, mixture.survey, mixture.scaling, mixture.record
     assert gate is not None and survey is not None
     states, controls_end = len(schema.state), len(schema.state) + len(schema.control)
-    sample = sample[:: 1 + len(sample) // 1024]
-    at_rest = np.clip(0, *mixture.span[:, states:controls_end]) if schema.control else None
+    sample = sample[:: 1 + len(sample) // (250 if mixture.history else 1024)]
     # A rare mode may have no row in the sample, so its centre stands by.
-    places, _, context = np.hsplit(np.vstack([mixture.centroids, sample.inputs]), [states, controls_end])
-    prediction = predict(places, at_rest, context)
-    weights = (prediction.mode_probabilities**4 + 1e-3 * np.eye(len(places), mixture.modes))[:, :, None]
-    drifts = (weights * (prediction.expert_means - places[:, None])).sum(axis=0) / weights.sum(axis=0)
+    inputs = np.vstack([mixture.centroids, sample.inputs])
+    inputs[:, states:controls_end] = np.clip(0, *mixture.span[:, states:controls_end])
+    prediction, drifts = settled_drifts(mixture, predict, inputs)
+    weights = (prediction.mode_probabilities**4 + 1e-3 * np.eye(len(inputs), mixture.modes))[:, :, None]
+    drifts = (weights * drifts).sum(axis=0) / weights.sum(axis=0)
     counts = np.array([expert.count for expert in mixture.experts])
     modes = [
         ModeSummary(float(share), drift.tolist(), np.sqrt(noise).tolist(), centre[:states].tolist())
@@ -79,4 +91,16 @@ def summarise(mixture: Mixture, schema: Schema, sample: Transitions, predict: Ca
     widths = survey.resolution * scaling.feature_scale[gate.columns]
     resolution = {schema.inputs[owner]: float(width) for owner, width in zip(scaling.owners[gate.columns], widths)}
     evidence = [{"modes": trial.modes, "nlpp": -trial.score, "flaw": trial.flaw} for trial in record.trials]
-    return Summary(list(schema.state), record.rows, modes, -record.score, resolution, evidence, record.set_aside)
+    memory = describe_memory(mixture, schema, predict) if mixture.history else None
+    return Summary(
+        list(schema.state),
+        record.rows,
+        modes,
+        -record.score,
+        resolution,
+        evidence,
+        record.set_aside,
+        record.stretch,
+        record.stride,
+        memory,
+    )

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from staymode import limits
 from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError, require_choice
 from staymode.gp.blocking import by_chunks
 from staymode.gp.runtime import Array, numerical
 from staymode.model.cleaning import lag_correlation, stopped_by_wall
 from staymode.model.fitting import Options, Progress, fit_mixture
+from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
 from staymode.model.mixture import Mixture
 from staymode.model.prediction import Prediction
 from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.runs import Indices, depths, lengthened, memories, moves
+from staymode.model.stepping import longer_stride, too_fine_to_plan
 from staymode.model.summary import Summary, summarise
 from staymode.model.survey import UNSEEN
 from staymode.model.updating import update_mixture
@@ -50,6 +55,11 @@ class Model:
         return self.mixture.modes
 
     @property
+    def history(self) -> int:
+        """How many past steps the next one depends on."""
+        return self.mixture.history
+
+    @property
     def state_limits(self) -> Floats:
         """(low, high) of the states in the data."""
         return self.mixture.span[:, : len(self.schema.state)]
@@ -79,27 +89,46 @@ class Model:
         return by_chunks(lambda rows: survey.mode_seen(features(rows)[:, gate.columns]) != UNSEEN, inputs)
 
     def predict(
-        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
+        self,
+        states: ArrayLike,
+        controls: ArrayLike | None = None,
+        context: ArrayLike | None = None,
+        *,
+        past: Transitions | None = None,
     ) -> Prediction:
-        """The distribution of the next state. A predicted angle is left unwrapped, near the present one."""
+        """The distribution of the next state. A predicted angle is left unwrapped, near the present one.
+
+        For a model with memory, `past` holds the transitions that led here. Without it the prediction is as wide as
+        it must be for a system that could be moving in any of the ways that were logged.
+        """
         inputs = self.inputs(states, controls, context)
-        return self.mixture.predict(inputs, _baseline(inputs, self.schema, self.nominal))
+        memory = np.nan if past is None else self.memory_after(past).ravel()
+        return self.predict_rows(np.hstack([inputs, np.full((len(inputs), self.mixture.scaling.remembered), memory)]))
+
+    def predict_rows(self, x: Floats) -> Prediction:
+        """`predict` for inputs that have their memory beside them, as `rows` gives them."""
+        return self.mixture.predict(x, _baseline(x, self.schema, self.nominal))
 
     def log_density(self, data: Transitions) -> Floats:
-        """log p(next state | state, control), joint over the state's dimensions: (N,)."""
-        return self.mixture.explain(*self.rows(data))[0]
+        """log p(next state | state, control, the rows before), joint over the state's dimensions: (N,).
+
+        Rows that are shorter than the model's step each get the value of the step that they are part of.
+        """
+        steps, owners = self._as_steps(data)
+        return self.mixture.explain(*self.rows(steps))[0][owners]
 
     def responsibilities(self, data: Transitions) -> Floats:
         """Which mode made each transition, given its outcome too: (N, K)."""
-        return self.mixture.responsibilities(*self.rows(data))
+        steps, owners = self._as_steps(data)
+        return self.mixture.responsibilities(*self.rows(steps))[owners]
 
     def error_correlations(self, data: Transitions) -> Floats | None:
         """Each state's correlation between one step's error and the next's, or None if few rows follow on."""
-        data = _checked(data).arranged_as(self.schema)
-        earlier = np.flatnonzero(data.continues)
+        data = self.steps(data)
+        earlier = np.flatnonzero(data.continues & (depths(data)[:-1] >= self.history))
         if len(earlier) < _FEWEST_PAIRS:
             return None
-        prediction = self.predict(data.states, data.controls, data.context)
+        prediction = self.predict_rows(self.rows(data)[0])
         own = np.arange(len(data)), self.responsibilities(data).argmax(axis=1)
         spread = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
         errors = self.schema.difference(data.next_states, prediction.expert_means[own]) / spread
@@ -116,12 +145,13 @@ class Model:
             as_count("surprises", surprises, self.modes - 1, least=0)
         if not len(data):
             return self
+        data = self.steps(data)
         mixture = update_mixture(self.mixture, *self.rows(data), surprises=surprises)
         return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)))
 
     def summary(self) -> Summary:
         """Each mode's share, drift and noise, the held-out score, and the evidence for the number of modes."""
-        return summarise(self.mixture, self.schema, self.sample, self.predict)
+        return summarise(self.mixture, self.schema, self.sample, self.predict_rows)
 
     def inputs(
         self,
@@ -148,8 +178,39 @@ class Model:
         return np.hstack(parts)
 
     def rows(self, data: Transitions) -> tuple[Floats, Floats]:
-        """The inputs and outputs that the mixture sees for these transitions."""
-        return _regression_rows(_checked(data).arranged_as(self.schema), self.nominal)
+        """The inputs, with their memory, and the outputs that the mixture sees for these transitions."""
+        data = self.steps(data)
+        x, y = _regression_rows(data, self.nominal)
+        return np.hstack([x, memories(data, self.history)]) if self.history else x, y
+
+    def steps(self, data: Transitions) -> Transitions:
+        """`data` in the model's column order and at its step, which may span several logged rows."""
+        return self._as_steps(data)[0]
+
+    def memory_after(self, past: Transitions) -> Floats:
+        """The last `history` steps of `past`, latest first: each one's increment, then its control."""
+        if not self.history:
+            return np.empty((0, len(self.schema.state) + len(self.schema.control)))
+        needed = self.history * self._stride(_checked(past, "past"))
+        if (known := depths(past)[-1] + 1 if len(past) else 0) < needed:
+            raise InputError(
+                f"This model remembers {self.history} steps, so past must end with {needed} rows that follow on from "
+                f"one another, but it ends with {known}."
+            )
+        return moves(self.steps(past[-needed:]))[::-1]
+
+    def _stride(self, data: Transitions) -> int:
+        mine, theirs = self.schema.dt, data.schema.dt
+        return max(1, round(mine / theirs)) if mine and theirs and self.mixture.record.stride > 1 else 1
+
+    def _as_steps(self, data: Transitions) -> tuple[Transitions, Indices | slice]:
+        """`steps`, and the step that each row belongs to."""
+        if (stride := self._stride(_checked(data))) == 1:
+            return data.arranged_as(self.schema), slice(None)
+        steps, firsts = lengthened(data, stride)
+        if not len(steps):
+            raise InputError(f"The model's step spans {stride} of these rows, but no {stride} follow on in order.")
+        return steps.arranged_as(self.schema), (np.searchsorted(firsts, np.arange(len(data)), "right") - 1).clip(0)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -162,6 +223,7 @@ def fit(
     data: Transitions,
     modes: int | str = "auto",
     *,
+    history: int | str = "auto",
     seed: int = 0,
     resolution: ArrayLike | None = None,
     experts: ExpertPrior | Sequence[ExpertPrior] | None = None,
@@ -173,7 +235,10 @@ def fit(
 ) -> Model:
     """Learn a system's modes, each one's dynamics, and where each holds.
 
-    modes: how many, or "auto" to choose by leave-one-out prediction.
+    modes: how many, or "auto" to choose by held-out prediction.
+    history: how many past steps the next one depends on, or "auto" to choose in the same way. Momentum, delay and
+        tracker noise all call for some. If such a log is also much faster than its system moves, and `read_logs`
+        was given no `dt`, several rows make one step; `model.schema.dt` is that step.
     resolution: the width of the smallest patch that matters, in the states' units. By default a tenth of
         each state's range, for a gate over one or two states.
     experts: one prior for all modes, or one for each, least noise first.
@@ -187,41 +252,65 @@ def fit(
     if resolution is not None:
         gate = replace(gate, lengthscales=resolution)
     options: dict[str, Any] = dict(modes=modes, seed=seed, experts=experts, gate=gate, robust=robust)
+    auto = isinstance(history, str) and history == "auto"
+    options["history"] = None if auto else as_count('history (unless "auto")', history, limits.HISTORY, least=0)
     return fit_system(_checked(data), nominal, objective, progress=progress or (lambda stage: None), **options)
+
+
+@dataclass(frozen=True)
+class _Log:
+    """Transitions as a regression's rows, those that are `usable`, and how to fit them."""
+
+    data: Transitions
+    x: Floats
+    y: Floats
+    usable: Array
+    options: Options
+
+    @classmethod
+    def of(cls, data: Transitions, nominal: Nominal | None, settings: dict[str, Any]) -> "_Log":
+        robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
+        usable = np.ones(len(data), bool)
+        if robust and len(data) and not settings.get("wary"):
+            usable = ~stopped_by_wall(data.states, data.next_states)
+        chained = len(data) > 1 and data.continues.mean() > 0.5
+        options = Options(
+            names=data.schema.inputs,
+            states=len(data.schema.state),
+            angles=tuple(np.flatnonzero(data.schema.is_angle).tolist()),
+            rounding=1e-11 * np.abs(data.states).max(axis=0, initial=0),
+            stretch=int(np.clip(usable.sum() // 100, 1, 200)) if chained else 1,
+            **settings,
+        )
+        return cls(data, *_regression_rows(data, nominal), usable, options)
+
+    @cached_property
+    def chain(self) -> Chain | None:
+        history = self.options.history
+        return None if history == 0 else Chain.of(self.data, self.y, self.usable, history, self.options)
 
 
 def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any) -> Model:
     """`fit`, with every one of `Options` open."""
     if isinstance(objective, str):
         require_choice("objective", objective, ["fast", "tight", "further", "further2"])
-    schema = data.schema
-    x, y = _regression_rows(data, nominal)
-    set_aside = dict(data.dropped)
-    robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
-    if (
-        robust
-        and len(data)
-        and not settings.get("wary")
-        and (stopped := stopped_by_wall(data.states, data.next_states)).any()
-    ):
-        x, y, set_aside["stopped by a wall"] = x[~stopped], y[~stopped], int(stopped.sum())
-    angles = tuple(np.flatnonzero(schema.is_angle).tolist())
-    rounding = 1e-11 * np.abs(data.states).max(axis=0, initial=0)
-    stretch = int(np.clip(len(x) // 100, 1, 200)) if len(x) > 1 and data.continues.mean() > 0.5 else 1
-    options = Options(
-        names=schema.inputs,
-        states=len(schema.state),
-        angles=angles,
-        rounding=rounding,
-        stretch=stretch,
-        **settings,
-    )
-    mixture = fit_mixture(x, y, options)
+    log, stride = _Log.of(data, nominal, settings), 1
+    if (longer := 1 if settings.get("wary") else longer_stride(data)) > 1:
+        slower = _Log.of(lengthened(data, longer)[0], nominal, settings)
+        if too_fine_to_plan(data) or needs_memory(slower.chain) or needs_memory(log.chain):
+            log, stride = slower, longer
+    data, options, schema = log.data, log.options, log.data.schema
+    x, y = log.x[log.usable], log.y[log.usable]
+    mixture = (log.chain and fit_with_memory(log.chain)) or fit_mixture(x, y, options)
     if objective != "fast":
         from staymode.model.adam import train  # Optax is slow to import, and few fits need it.
 
-        mixture = train(mixture, x, y, objective, options)
-    record = replace(mixture.record, rows=len(data), set_aside=set_aside | mixture.record.set_aside)
+        x = np.hstack([x, memories(data, mixture.history)[log.usable]])
+        whole = ~np.isnan(x).any(axis=1)
+        mixture = train(mixture, x[whole], y[whole], objective, options)
+    counts = data.dropped | {"stopped by a wall": int((~log.usable).sum())} | mixture.record.set_aside
+    set_aside = {why: count for why, count in counts.items() if count}
+    record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)
     model = Model(replace(mixture, record=record), schema, _runs(data), np.zeros(len(schema.state)), nominal)
     if (correlations := model.error_correlations(model.sample)) is None:
         return model
@@ -229,9 +318,9 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
     return replace(model, persistence=np.where(correlations > chance, np.minimum(correlations, 0.999), 0))
 
 
-def _checked(data: object) -> Transitions:
+def _checked(data: object, name: str = "data") -> Transitions:
     if not isinstance(data, Transitions):
-        raise InputError(f"data must be a staymode.Transitions, but it is a {type(data).__name__}.")
+        raise InputError(f"{name} must be a staymode.Transitions, but it is a {type(data).__name__}.")
     return data
 
 

@@ -121,7 +121,7 @@ def _given(prior: ExpertPrior, scaling: Scaling) -> dict[str, Floats]:
         if (value := getattr(prior, name)) is not None
     }
     if prior.lengthscales is not None:
-        lengthscales = positive("lengthscales", prior.lengthscales, len(scaling.input_scale))
+        lengthscales = positive("lengthscales", prior.lengthscales, scaling.present)
         given["lengthscales"] = lengthscales[scaling.owners] / scaling.feature_scale
     return given
 

@@ -24,16 +24,19 @@ def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, surprises: int | N
     """The posterior after these rows too. Lengthscales and signal variances stay as they are.
 
     If `surprises` names a mode, rows that no mode explains count for it, and no array changes shape.
+    A row that lacks some of its past teaches the gate alone.
     """
     responsibilities = mixture.explain(x, y)[1]
     grow = surprises is None
     if not grow:
         responsibilities[:, surprises] += responsibilities[:, -1]
         responsibilities[:, -1] = 0
+    x, known = mixture.recalled(x)
     features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
+    x = x[:, : mixture.scaling.present]
     experts = tuple(
         _absorb(expert, features, scaled, weights * (weights > 1e-3), grow=grow) if weights.max() > 1e-3 else expert
-        for expert, weights in zip(mixture.experts, responsibilities.T)
+        for expert, weights in zip(mixture.experts, responsibilities.T * (known == mixture.history))
     )
     before = np.array([expert.count for expert in mixture.experts])[:, None] + 1e-12
     shares = responsibilities[:, :-1]

@@ -28,6 +28,7 @@ class Stages:
     offsets: Array  # (T, D): added to the expected next state
     spreads: Array  # (T, G, G): the covariance of the gate's features after the step
     care: Array  # (T,): 0 switches off the gate's costs for a step
+    stillness: Array  # (T, D): weights on the step's increment
 
 
 @pytree
@@ -36,17 +37,18 @@ class Objective:
 
     risk: on −log Pr(desired mode), along the whole path (4.63).
     chance: on the squared shortfall of the log odds from `least_odds` (4.41).
+    steadiness: on the change of control from one step to the next, for a model with memory.
     doubt: on the dynamics' epistemic variance.
     energy: on the Riemannian energy (4.46), under `caution` and with λ as `metric_weight`, None if unused.
     """
 
     stages: Stages
     effort: Array
-    smoothness: Array
     control_limits: Array
     risk: Array = 0.0
     chance: Array = 0.0
     least_odds: Array = 0.0
+    steadiness: Array = 0.0
     doubt: Array = 0.0
     energy: Array = 0.0
     caution: Array = 1.0
@@ -64,12 +66,12 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     miss, push = dynamics.difference(after, stage.reference), control - stage.rest
     wrapped = dynamics.difference(after, 0)
     excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
-    cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + objective.smoothness @ (after - state) ** 2
+    cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + stage.stillness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
     return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 
 
-def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array) -> Array:
+def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory: Array) -> Array:
     """Non-negative terms (T, S + 1): the gate's at S points of each step, then the experts' doubt.
 
     Each term has its own copy of the step's z, so that one backward pass gives every term's gradient.
@@ -88,7 +90,8 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array) -> Arr
     if objective.metric_weight is not None:
         tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.caution)
         terms += objective.energy * (move[:, :, None] * tensor * move[:, None]).sum(axis=(1, 2))
-    doubt = dynamics.doubt(*_split(copies[:, -1], dynamics.state_dim)[:2])
+    state, control, _ = _split(copies[:, -1], dynamics.state_dim)
+    doubt = dynamics.doubt(jnp.hstack([state, memory]), control)
     noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
     doubts = objective.doubt * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
     return stages.care[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
@@ -98,14 +101,22 @@ def _copies(z: Array) -> Array:
     return jnp.repeat(z[:, None], len(_ALONG) + 1, axis=1)
 
 
-def step_costs(dynamics: Dynamics, objective: Objective, z: Array) -> Array:
-    """The cost of each of (T, 2D + U) steps."""
+def control_change(dynamics: Dynamics, memory: Array, control: Array) -> Array:
+    """From the last step's control to this one. Without memory there is no last one, and no change."""
+    return control - memory[..., dynamics.state_dim :][..., : control.shape[-1]] if memory.shape[-1] else 0 * control
+
+
+def step_costs(dynamics: Dynamics, objective: Objective, z: Array, memory: Array) -> Array:
+    """The cost of each of (T, 2D + U) steps, each with the `memory` that it starts with."""
     plain = jax.vmap(_plain_cost, (None, None, 0, 0))(dynamics, objective, z, objective.stages)
-    return plain + _model_costs(dynamics, objective, _copies(z)).sum(axis=1)
+    plain += objective.steadiness * (control_change(dynamics, memory, _split(z, dynamics.state_dim)[1]) ** 2).sum(
+        axis=1
+    )
+    return plain + _model_costs(dynamics, objective, _copies(z), memory).sum(axis=1)
 
 
-def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array) -> tuple[Array, Array]:
-    """Each step's gradient, and a Hessian with no negative curvature."""
+def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array, memory: Array) -> tuple[Array, Array]:
+    """Each step's gradient in z, and a Hessian with no negative curvature. The solver adds the `steadiness`."""
 
     def slope(z: Array, stage: Stages) -> tuple[Array, Array]:
         return 2 * (jax.grad(_plain_cost, 2)(dynamics, objective, z, stage),)
@@ -114,7 +125,7 @@ def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array) -> tuple
     if objective.user_cost is not None:
         values, axes = jax.lax.map(jnp.linalg.eigh, hessian)  # Not as a stack: see `inverse_cholesky`.
         hessian = (axes * jnp.abs(values)[:, None]) @ jnp.swapaxes(axes, 1, 2)
-    terms, pull_back = jax.vjp(lambda copies: _model_costs(dynamics, objective, copies), _copies(z))
+    terms, pull_back = jax.vjp(lambda copies: _model_costs(dynamics, objective, copies, memory), _copies(z))
     (slopes,) = pull_back(jnp.ones_like(terms))
     # Gauss-Newton, with each term taken as the square of its root.
     hessian += jnp.swapaxes(slopes, 1, 2) @ (slopes / (2 * terms[..., None] + 1e-12))

@@ -22,6 +22,7 @@ from staymode.rollout.setting import Setting
 # Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
 LENGTH_WEIGHT = 0.04
 _EFFORT = 0.1
+_STEADINESS = 3.0
 _DOUBT = 0.3
 _ROUNDS = 3
 
@@ -77,12 +78,15 @@ def quadratic_objective(problem: Problem) -> Objective:
     objective = tracking_objective(setting, np.tile(goal, (steps, 1)), np.zeros(size))
     tracking = np.zeros((steps, size, size)) + (0 if problem.state_weights is None else problem.state_weights)
     tracking[-1] = np.diag(10 / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
+    stillness = LENGTH_WEIGHT * steps + problem.stillness
     effort = _EFFORT / steps * objective.effort
     return replace(
         objective,
-        stages=replace(objective.stages, tracking=tracking * np.outer(problem.aimed, problem.aimed)),
+        stages=replace(
+            objective.stages, tracking=tracking * np.outer(problem.aimed, problem.aimed), stillness=stillness
+        ),
         effort=effort if problem.control_weights is None else problem.control_weights + 1e-3 * effort,
-        smoothness=np.full(size, LENGTH_WEIGHT * steps),
+        steadiness=_STEADINESS / steps,
         doubt=_DOUBT / steps,
         user_cost=problem.cost,
     )
@@ -127,7 +131,8 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: b
             state_limits=limits_around(setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))),
         )
         if problem.propagation != "linearised":
-            expected = map_rows(_step, setting.dynamics, means[:-1], solution.controls)
+            full = setting.with_memory(means, solution.controls)
+            expected = map_rows(_step, setting.dynamics, full[:-1], solution.controls)
             stages = replace(stages, offsets=means[1:] - expected)
         objective = replace(objective, stages=stages)
         if problem.step_risk is not None:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from staymode import limits
 from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
-from staymode.data import Floats
+from staymode.data import Floats, Transitions
 from staymode.errors import require_choice
 from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
@@ -19,6 +20,7 @@ from staymode.model import Model
 from staymode.model.gate import log_probabilities
 from staymode.planning.direct import LENGTH_WEIGHT, Draft, Energy, Inference, gate_spreads, policy_for
 from staymode.planning.geodesic import Geodesic
+from staymode.planning.horizon import USUAL, brisk_steps, first_horizon
 from staymode.planning.problem import Problem, Target
 from staymode.planning.result import Plan
 from staymode.planning.roadmap import Roadmap, along, log_odds, route_axes
@@ -45,7 +47,7 @@ def plan(
     model: Model,
     start: ArrayLike,
     target: Target,
-    horizon: int = 20,
+    horizon: int | None = None,
     delta: float = 0.05,
     method: str | Method = "inference",
     *,
@@ -53,20 +55,24 @@ def plan(
     control_limits: Limits = None,
     state_limits: Limits = None,
     context: ArrayLike | None = None,
+    past: Transitions | None = None,
     **options: Any,
 ) -> Plan:
     """Controls that reach `target` in `horizon` steps and stay in the desired mode, with their certificate.
 
     target: a value for each state, with NaN or None where any will do; or {name: value}.
+    horizon: by default 20, or as many more as the way needs.
     delta: the most risk allowed of leaving the mode anywhere on the path.
     method: "inference", "energy" or "geodesic"; or `Inference(...)`, `Energy(...)`, `Geodesic(...)`.
     desired: a mode or several. By default, the start's.
     control_limits, state_limits: (low, high). By default, the range in the data.
     context: the value that the model's context columns will hold.
+    past: for a model with memory, the transitions that led to `start`. By default the system starts from rest.
 
     Further options:
     tolerance: how near the expected end must be. By default, 1.25% of each state's range.
-    feedback: plan and certify for flight under LQR feedback, which `Plan.control` applies.
+    feedback: plan and certify for flight under LQR feedback, which `Plan.controller` applies.
+    stop: whether to end at rest. By default a model with memory does, unless `target` asks for a speed.
     step_risk: also keep the risk at every point under this, as a constraint while solving (4.41).
         The geodesic planner only checks it afterwards.
     Q, R, H: weights on the distance from the target on the way, on controls, and on the final distance.
@@ -75,18 +81,44 @@ def plan(
     seed: for the certificate's draws.
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
-    setting = Setting.of(model, start, context=context, **where)
+    setting = Setting.of(model, start, context=context, past=past, **where)
     if isinstance(method, str) or not hasattr(method, "draft"):
         require_choice("method", method, METHODS)
         method = METHODS[str(method)]
-    return solve_problem(Problem.of(setting, target, horizon=horizon, delta=delta, **options), method)
+    problem = Problem.of(setting, target, horizon=USUAL if horizon is None else horizon, delta=delta, **options)
+    return _in_enough_steps(problem, method) if horizon is None else solve_problem(problem, method)
+
+
+def _in_enough_steps(problem: Problem, method: Method) -> Plan:
+    """Lengthen the horizon for as long as haste is what spoils the plan, and more steps help."""
+    setting, roadmap = problem.setting, Roadmap(problem.setting, problem.target)
+    route = roadmap.route(_price(problem) + roadmap.risk)
+    steps, plans = first_horizon(setting, route), []
+    while True:
+        plans.append(last := _solved(replace(problem, horizon=steps), method, roadmap))
+        misses = [problem.tolerances_away(setting.states.scaled(plan.certificate.states[-1])) for plan in plans]
+        if last.reason == "out_of_reach":
+            hurried = len(plans) == 1 or misses[-1] < 0.9 * misses[-2]
+        else:
+            hurried = last.reason in ("other_mode", "boundary", "unseen") and steps < 1.2 * brisk_steps(setting, route)
+        if not hurried or steps == limits.HORIZON:
+            return last if last.certified else max(plans, key=_merit)
+        steps = min(2 * steps, limits.HORIZON)
+
+
+def _price(problem: Problem) -> float:
+    """The risk that a route may take on to be one unit shorter."""
+    return 5 * LENGTH_WEIGHT * problem.delta
 
 
 def solve_problem(problem: Problem, method: Method, wariness: float = 1.0) -> Plan:
     """The first certified plan, or else the best of those tried. `wariness` multiplies every caution."""
+    return _solved(problem, method, Roadmap(problem.setting, problem.target), wariness)
+
+
+def _solved(problem: Problem, method: Method, roadmap: Roadmap, wariness: float = 1.0) -> Plan:
     plans: list[Plan] = []
-    roadmap = Roadmap(problem.setting, problem.target)
-    risk = roadmap.risk()
+    risk = roadmap.risk
     for route, caution in _attempts(problem, roadmap, risk, plans):
         plans.append(_certified(problem, method, method.draft(problem, route, wariness * caution)))
         if plans[-1].certified:
@@ -111,7 +143,7 @@ def _merit(plan: Plan) -> tuple[bool, bool, float]:
 def _attempts(problem: Problem, roadmap: Roadmap, risk: Floats, so_far: list[Plan]) -> Iterator[tuple[Floats, float]]:
     """Routes and cautions: the balanced one, then what the failures `so_far` call for."""
     setting = problem.setting
-    price = 5 * LENGTH_WEIGHT * problem.delta
+    price = _price(problem)
     route = roadmap.route(price + risk)
     yield route, 1.0
     first = so_far[0]
@@ -148,29 +180,33 @@ def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:
         solution = improve(setting, objective, solution.controls, 15)
     states, controls, axes = setting.states, setting.controls, route_axes(setting)
     on_route = np.isin(np.arange(len(end)), axes)
+    gains, memory_gains = np.split(policy.gains * setting.gain_units, [len(end)], axis=2)
     return Plan(
         controls=np.clip(controls.user(solution.controls), *setting.control_limits),
         states=np.vstack([setting.start, setting.user_states(solution.states[1:])]),
         certificate=certificate,
-        failure=_failure(problem, policy, certificate),
+        failure=_failure(problem, policy, certificate, solution.states),
         method=method.name,
         target=states.user(problem.target),
         schema=setting.model.schema,
         control_limits=setting.control_limits,
         state_limits=setting.state_limits,
         context=setting.context,
-        gains=policy.gains * controls.scale[:, None] / states.scale if problem.feedback else None,
+        gains=gains if problem.feedback else None,
         control_variances=None if draft.control_variances is None else draft.control_variances * controls.scale**2,
         curve=None if draft.curve is None else np.where(on_route, setting.user_states(draft.curve), np.nan),
         indicators=_indicators(setting, solution.states, solution.controls, certificate),
         converged=draft.converged,
+        memory_gains=memory_gains if problem.feedback and setting.model.history else None,
+        past=setting.past,
+        stops=problem.stops,
     )
 
 
-def _failure(problem: Problem, policy: Policy, certificate: Certificate) -> Failure | None:
+def _failure(problem: Problem, policy: Policy, certificate: Certificate, path: Floats) -> Failure | None:
     setting, states = problem.setting, certificate.states
     end = setting.states.scaled(states[-1])
-    arrives = problem.tolerances_away(end) <= 1
+    arrives = problem.tolerances_away(end) <= 1 and not problem.still_moves(path)
     if certificate.reason != "start_mode" and not (arrives and certificate.certified):
         goal = end - problem.miss(end)
         point = setting.host.gate_points(goal[None], policy.controls[-1:])

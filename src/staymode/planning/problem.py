@@ -13,6 +13,8 @@ from staymode.data import Floats, Schema, as_count, as_probability, as_vector
 from staymode.errors import InputError, require_choice
 from staymode.model.priors import positive
 from staymode.planning.costs import UserCost
+from staymode.planning.horizon import RESTING, USUAL
+from staymode.planning.roadmap import route_axes
 from staymode.rollout.propagation import PROPAGATIONS
 from staymode.rollout.setting import Setting
 
@@ -24,7 +26,10 @@ _TOLERANCE = 0.025
 
 @dataclass(frozen=True)
 class Problem:
-    """A checked problem. `target`, `tolerance` and the weights are scaled; NaN marks a free state."""
+    """A checked problem. `target`, `tolerance` and the weights are scaled; NaN marks a free state.
+
+    If it `stops`, the system must stand still at the end.
+    """
 
     setting: Setting
     target: Floats
@@ -39,6 +44,7 @@ class Problem:
     end_weights: Floats | None
     cost: UserCost | None
     seed: int
+    stops: bool
 
     @classmethod
     def of(
@@ -46,7 +52,7 @@ class Problem:
         setting: Setting,
         target: Target,
         *,
-        horizon: int = 20,
+        horizon: int = USUAL,
         delta: float = 0.05,
         tolerance: ArrayLike | None = None,
         step_risk: float | None = None,
@@ -56,6 +62,7 @@ class Problem:
         R: ArrayLike | None = None,
         H: ArrayLike | None = None,
         cost: UserCost | None = None,
+        stop: bool | None = None,
         seed: int = 0,
     ) -> "Problem":
         if not setting.model.schema.control:
@@ -64,9 +71,13 @@ class Problem:
         scale = setting.states.scale
         if cost is not None:
             _check_cost(cost, setting)
+        goal = target_vector(target, setting.model.schema)
+        if stop is None:
+            rates = np.setdiff1d(np.flatnonzero(~np.array(setting.model.schema.is_angle)), route_axes(setting))
+            stop = setting.model.history > 0 and not np.nan_to_num(goal[rates]).any()
         return cls(
             setting,
-            setting.states.scaled(target_vector(target, setting.model.schema)),
+            setting.states.scaled(goal),
             np.full(len(scale), _TOLERANCE)
             if tolerance is None
             else positive("tolerance", tolerance, len(scale)) / scale,
@@ -80,7 +91,29 @@ class Problem:
             _weights("H", H, scale),
             cost,
             as_count("seed", seed, 2**63, least=0),
+            bool(stop),
         )
+
+    @property
+    def resting_steps(self) -> int:
+        return min(RESTING, self.horizon // 4 + 1, self.horizon - 1) if self.stops else 0
+
+    @property
+    def stillness(self) -> Floats:
+        """(T, D) weights on each step's increment, which bring the places and angles to rest at the end."""
+        resting = np.arange(self.horizon) >= self.horizon - self.resting_steps
+        return np.outer(resting, self._comes_to_rest * 10 / self.tolerance**2)
+
+    @property
+    def _comes_to_rest(self) -> Floats:
+        setting = self.setting
+        places = np.isin(np.arange(len(self.target)), route_axes(setting)) | setting.model.schema.is_angle
+        return 1.0 * places
+
+    def still_moves(self, states: Floats) -> bool:
+        """Whether scaled states that should have stopped would leave the tolerance in a few steps more."""
+        move = self.setting.host.difference(states[-1], states[-2]) * self._comes_to_rest * self.aimed
+        return self.stops and bool(RESTING * np.linalg.norm(move / self.tolerance) > 1)
 
     @property
     def aimed(self) -> Floats:

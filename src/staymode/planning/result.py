@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from staymode.certificate.result import Certificate, Failure, Judged
 from staymode.data import Floats, Schema
 from staymode.data.printing import numbers
+from staymode.errors import InputError
+from staymode.rollout.controller import Controller, feedback
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,11 +20,14 @@ class Plan(Judged):
     certificate: the evidence for staying in the mode, from the model and the controls alone.
     failure: None if the certificate holds and the expected end is at the target; else why not, and where.
     target: NaN for a state that was left free.
-    gains: (T, U, D), if the plan was made to be flown with feedback. `control` applies them.
+    gains: (T, U, D), if the plan was made to be flown with feedback. `controller` applies them.
     control_variances: (T, U), for Gaussian controls. `controls` are their means, and are what is certified.
     curve: the continuous-time path, finely sampled, for the geodesic planner.
     indicators: the four of the thesis's section 5.2.3.
     converged: the solver's own opinion, on which the certificate does not rest.
+    memory_gains: (T, U, history · (D + U)), the feedback on each past step's increment and control, latest first.
+    past: (history, D + U), the increments and controls that led to the start, or None if it starts from rest.
+    stops: whether it ends at rest.
     """
 
     controls: Floats
@@ -40,22 +45,39 @@ class Plan(Judged):
     curve: Floats | None
     indicators: dict[str, float]
     converged: bool
+    memory_gains: Floats | None = None
+    past: Floats | None = None
+    stops: bool = False
 
     @property
     def times(self) -> Floats:
         """Seconds at each state, or step numbers if the model has no time step."""
         return (self.schema.dt or 1.0) * np.arange(len(self.states), dtype=np.float64)
 
+    @property
+    def full_gains(self) -> Floats | None:
+        """`gains` and `memory_gains` side by side, as `certify` takes them."""
+        if self.gains is None or self.memory_gains is None:
+            return self.gains
+        return np.concatenate([self.gains, self.memory_gains], axis=2)
+
+    def controller(self) -> Controller:
+        """The very law that was certified. Give its `act` the measured state once a step; it keeps its own memory."""
+        hold = self.controls[-1] if self.stops else np.clip(0, *self.control_limits)
+        return Controller(self.schema, self.controls, self.states, self.full_gains, self.control_limits, hold)
+
     def control(self, step: int, state: ArrayLike) -> Floats:
         """The control to apply at `step` from the measured state, or from each of several."""
+        if self.memory_gains is not None:
+            raise InputError("This plan's feedback needs the past steps too, so fly it with plan.controller().")
         miss = self.schema.difference(np.asarray(state, dtype=float), self.states[step])
         gain = np.zeros((self.controls.shape[1], miss.shape[-1])) if self.gains is None else self.gains[step]
-        return np.clip(self.controls[step] + miss @ gain.T, *self.control_limits)
+        return feedback(self.controls[step], gain, miss, self.control_limits)
 
     def __str__(self) -> str:
         return (
             f"{self.verdict}\n{self.certificate.evidence}\n"
-            f"{len(self.controls)} steps by {self.method}, from {numbers(self.states[0])} to "
+            f"{len(self.controls)} steps{f' of {self.schema.dt:g} s' if self.schema.dt else ''} by {self.method}, from {numbers(self.states[0])} to "
             f"{numbers(self.certificate.states[-1])} ± {numbers(self.certificate.deviations[-1], 2)}."
         )
 
@@ -71,6 +93,7 @@ class Plan(Judged):
             "controls": self.controls.tolist(),
             "states": self.states.tolist(),
             "gains": None if self.gains is None else self.gains.tolist(),
+            "memory_gains": None if self.memory_gains is None else self.memory_gains.tolist(),
             "indicators": self.indicators,
             "certificate": self.certificate.to_dict(),
         }

@@ -1,6 +1,7 @@
 """A global search for the way round: shortest paths over sampled nodes, weighted by the risk at each."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -76,6 +77,7 @@ class Roadmap:
             lengths, near = np.zeros((len(places), 1)), np.ones((len(places), 1), dtype=int)
         self._lengths, self._near = lengths + 1e-9, near
 
+    @cached_property
     def risk(self) -> Floats:
         """−log Pr(desired mode) for a unit length at each node."""
         resolution = self.setting.survey.resolution

@@ -16,7 +16,8 @@ from staymode.data import Floats
 from staymode.gp.blocking import joined, windows
 from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array
-from staymode.planning.costs import Objective, quadratic_model, step_costs
+from staymode.planning.costs import Objective, control_change, quadratic_model, step_costs
+from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW
 
@@ -26,13 +27,14 @@ _DAMPING_CHANGES = (0.25, 1.0, 4.0)
 
 
 class Solution(NamedTuple):
-    """`gains` (T, U, D) are the local feedback law."""
+    """`states` are the logged ones, and `full` have the memory too. `gains` on those are the local feedback law."""
 
     states: Floats
     controls: Floats
     gains: Floats
     cost: float
     iterations: int
+    full: Floats
 
 
 class _Law(NamedTuple):
@@ -44,14 +46,22 @@ class _Law(NamedTuple):
     curvatures: Array
 
 
-def _linearise(dynamics: Dynamics, z: Array) -> Array:
-    """∂(state, control, next state)/∂(state, control) at each step."""
-    size = dynamics.state_dim
+def _costed(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array]:
+    """Of steps between full states of this `size`: the (state, control, next state) that costs see, and the memory."""
+    logged = dynamics.state_dim
+    return jnp.concatenate([z[..., :logged], z[..., size : z.shape[-1] - size + logged]], axis=-1), z[..., logged:size]
 
-    def extended(both: Array) -> Array:
-        return jnp.concatenate([both, dynamics.step(both[None, :size], both[None, size:])[0]])
 
-    return jax.vmap(jax.jacfwd(extended))(z[:, :-size])
+def _linearise(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array, Array]:
+    """At each step, the slopes in (full state, control) of: what costs see, the next full state, the control's change."""
+
+    def step(both: Array) -> tuple[Array, Array, Array]:
+        full, control = both[None, :size], both[None, size:]
+        after = dynamics.moved(full, control, dynamics.step(full, control))[0]
+        seen, memory = _costed(dynamics, jnp.concatenate([both, after]), size)
+        return seen, after, control_change(dynamics, memory, control[0])
+
+    return jax.vmap(jax.jacfwd(step))(z[:, :-size])
 
 
 @compiled
@@ -62,13 +72,14 @@ def _advance(
 
     def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, Array]:
         reference, control, gain, nudge, offset, moving = stage
-        wanted = control + _STEP_LENGTHS[:, None] * nudge + (states - reference) @ gain.T
-        controls = jnp.clip(wanted, *objective.control_limits)
-        after = jnp.where(moving, dynamics.step(states, controls) + offset, states)
+        controls = feedback(
+            control + _STEP_LENGTHS[:, None] * nudge, gain, states - reference, objective.control_limits
+        )
+        after = jnp.where(moving, dynamics.moved(states, controls, dynamics.step(states, controls) + offset), states)
         return after, jnp.hstack([states, controls, after])
 
     last, z = jax.lax.scan(step, first[0], (*law, objective.stages.offsets, real))
-    costs = jax.vmap(step_costs, (None, None, 1))(dynamics, objective, z)
+    costs = jax.vmap(step_costs, (None, None, 1, 1))(dynamics, objective, *_costed(dynamics, z, last.shape[1]))
     return (last, first[1] + jnp.where(real, costs, 0).sum(axis=1)), z
 
 
@@ -77,14 +88,15 @@ def _recede(
     dynamics: Dynamics, objective: Objective, real: Array, z: Array, damping: Array, value: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], _Law]:
     """The Riccati recursion over one window, from the slope and curvature of the `value` at its end."""
-    size = dynamics.state_dim
+    size = len(value[0])
     low, high = objective.control_limits
     identity = jnp.eye(len(low))
 
     def step(value: tuple[Array, Array], stage: tuple[Array, ...]) -> tuple[tuple[Array, Array], _Law]:
-        lift, gradient, hessian, control = stage
-        slope = lift.T @ gradient.at[-size:].add(value[0])
-        curve = lift.T @ hessian.at[-size:, -size:].add(value[1]) @ lift
+        (lift, onward, changing), gradient, hessian, steadiness, both = stage
+        control, steady = both[size:], 2 * steadiness * changing.T @ changing
+        slope = lift.T @ gradient + onward.T @ value[0] + steady @ both
+        curve = lift.T @ hessian @ lift + onward.T @ value[1] @ onward + steady
         own = curve[size:, size:] + damping * identity
         # Controls that a free step would push past a limit are held there, and the rest solved for again.
         wanted = -cho_solve((jnp.linalg.cholesky(own), True), slope[size:])
@@ -101,16 +113,18 @@ def _recede(
         saving = -nudge @ (slope[size:] + 0.5 * curve[size:, size:] @ nudge)
         return value, _Law(gain, nudge, saving, jnp.diag(curve)[size:])
 
-    gradient, hessian = quadratic_model(dynamics, objective, z)
+    gradient, hessian = quadratic_model(dynamics, objective, *_costed(dynamics, z, size))
     model = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
-    return jax.lax.scan(step, value, (_linearise(dynamics, z), *model, z[:, size:-size]), reverse=True)
+    return jax.lax.scan(
+        step, value, (_linearise(dynamics, z, size), *model, real * objective.steadiness, z[:, :-size]), reverse=True
+    )
 
 
 class _Passes:
-    """The two passes over a whole path. A path z has a row (state, control, next state) for each step."""
+    """The two passes over a whole path. A path z has a row (full state, control, next full state) for each step."""
 
     def __init__(self, dynamics: Dynamics, objective: Objective) -> None:
-        self._size = dynamics.state_dim
+        self._size = dynamics.state_dim + dynamics.scaling.remembered
         own = windows(objective.stages, WINDOW)
         self._windows = [(dynamics, replace(objective, stages=stages), real) for stages, real in own]
 
@@ -152,10 +166,11 @@ def solve(
         gains, nudges, savings, _ = passes.backward(z, damping)
         if abs(savings.sum()) < tolerance * abs(cost) + 1e-9 or damping >= 1e10:
             break
-    return Solution(np.vstack([start, z[:, -size:]]), z[:, size:-size], gains, cost, iterations)
+    full = np.vstack([start, z[:, -size:]])
+    return Solution(full[:, : dynamics.state_dim], z[:, size:-size], gains, cost, iterations, full)
 
 
 def open_loop_curvature(dynamics: Dynamics, objective: Objective, path: Solution) -> Floats:
     """∂²cost/∂u² for each control (T, U), with the later ones damped so hard that they don't react to it."""
-    z = np.hstack([path.states[:-1], path.controls, path.states[1:]])
+    z = np.hstack([path.full[:-1], path.controls, path.full[1:]])
     return _Passes(dynamics, objective).backward(z, 1e100).curvatures

@@ -14,6 +14,8 @@ from staymode.rollout.setting import Setting
 
 # Against a unit weight on controls, this holds to a path firmly without amplifying noise.
 STIFFNESS = 200.0
+# Against the same, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
+_STEADINESS = 1.0
 
 
 def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
@@ -28,8 +30,10 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
         np.zeros((steps, size)),
         np.zeros((steps, width, width)),
         np.ones(steps),
+        np.zeros((steps, size)),
     )
-    return Objective(stages, np.eye(controls), np.zeros(size), setting.controls.scaled(setting.control_limits))
+    limits = setting.controls.scaled(setting.control_limits)
+    return Objective(stages, np.eye(controls), limits, steadiness=_STEADINESS)
 
 
 def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) -> Floats:
@@ -48,7 +52,7 @@ def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) 
 
 def improve(setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3) -> Solution:
     """`solver.solve` from the setting's start."""
-    return solve(setting.dynamics, objective, setting.origin, controls, budget, tolerance)
+    return solve(setting.dynamics, objective, setting.initial, controls, budget, tolerance)
 
 
 def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[Solution, Objective]:
@@ -57,7 +61,7 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
     A system with momentum can't set off at full speed, so if an even pace fails, an eased one is tried.
     """
     setting, axes = problem.setting, route_axes(problem.setting)
-    time = np.arange(1, problem.horizon + 1) / problem.horizon
+    time = np.minimum(np.arange(1, problem.horizon + 1) / (problem.horizon - problem.resting_steps), 1)
     weights = np.zeros((problem.horizon, len(setting.start)))
     weights[:, axes] = STIFFNESS * (10 if firmly else 1)
     weights[-1] = problem.aimed * (30 if firmly else 1) / problem.tolerance**2
@@ -67,6 +71,7 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
         reference = along(route, pace)
         reference[-1] -= problem.miss(reference[-1])
         objective = tracking_objective(setting, reference, weights)
+        objective = replace(objective, stages=replace(objective.stages, stillness=problem.stillness))
         solution = improve(setting, objective, middle, 40, 1e-3 if firmly else 1e-2)
         tried.append((solution, objective))
         if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < 0.02:
@@ -76,12 +81,16 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
 
 def with_feedback(setting: Setting, states: Floats, controls: Floats) -> Policy:
     """The time-varying LQR law around a path."""
+    steps, planned = len(controls), setting.with_memory(states, controls)
+    # Under a delay the last controls act after the end, so the gains are those of a path that stays there a while.
+    staying = [(0, 2 * setting.model.history), (0, 0)]
+    states, held = np.pad(states, staying, "edge"), np.pad(controls, staying, "edge")
     objective = tracking_objective(setting, states[1:], np.full(states.shape[1], STIFFNESS))
     unlimited = np.zeros_like(objective.stages.state_limits) + np.array([[-np.inf], [np.inf]])
     objective = replace(
         objective,
-        stages=replace(objective.stages, rest=controls, state_limits=unlimited),
+        stages=replace(objective.stages, rest=held, state_limits=unlimited),
         control_limits=objective.control_limits + np.array([[-1e3], [1e3]]),
     )
-    gains = np.nan_to_num(improve(setting, objective, controls, 0).gains)
-    return replace(Policy.open_loop(setting, controls), gains=gains, reference=states[:-1])
+    gains = np.nan_to_num(improve(setting, objective, held, 0).gains[:steps])
+    return replace(Policy.open_loop(setting, controls), gains=gains, reference=planned[:-1])

@@ -9,9 +9,10 @@ from matplotlib.ticker import PercentFormatter
 from staymode import limits
 from staymode.data import Floats, Schema, Transitions, as_count
 from staymode.model import Model
-from staymode.report.runs import NO_CHAINS, rows_for, stretch_numbers
+from staymode.model.runs import depths, memories
+from staymode.report.runs import NO_CHAINS, rows_for
 from staymode.report.style import BLUE, INK, count_along, dress, legend, new_figure, say
-from staymode.report.view import split_inputs
+from staymode.rollout.controller import remember
 
 LEVEL = 0.9
 _FLIGHTS = 64
@@ -43,22 +44,27 @@ class Forecasts:
 def forecast(model: Model, data: Transitions | None = None, steps: int = 20) -> Forecasts | None:
     """Replay logged controls from logged starts, drawing modes and noise. None if no rows chain."""
     data = rows_for(model, data)
-    lengths = np.bincount(stretch_numbers(data, as_count("steps", steps, limits.HORIZON)))
+    # A flight begins once its past is known.
+    depth = depths(data) - model.history
+    begins = (depth >= 0) & (depth % as_count("steps", steps, limits.HORIZON) == 0)
+    firsts, lengths = np.flatnonzero(begins), np.bincount(np.cumsum(begins)[depth >= 0])[1:]
     usable = lengths[lengths >= min(steps, _FEWEST_STEPS)]
     if not len(usable):
         return None
     steps = int(np.quantile(np.repeat(usable, usable), 0.5, method="higher"))
-    firsts = (np.cumsum(lengths) - lengths)[lengths >= steps]
+    firsts = firsts[lengths >= steps]
     firsts = firsts[np.linspace(0, len(firsts) - 1, min(len(firsts), _FLIGHTS)).astype(int)]
     rows, rng = firsts[:, None] + np.arange(steps), np.random.default_rng(0)
     inputs, starts = data.inputs[rows], data.states[firsts, None]
     # A model that blows up is held far outside the data, where its band already says so.
     reach = model.state_limits + np.outer([-100, 100], np.ptp(model.state_limits, axis=0) + 1)
     states, bands = np.repeat(starts[:, 0], _DRAWS, axis=0), [np.stack([starts[:, 0]] * 3)]
+    memory, width = np.repeat(memories(data, model.history, firsts), _DRAWS, axis=0), states.shape[1]
     for step in range(steps):
-        _, controls, context = split_inputs(data.schema, np.repeat(inputs[:, step], _DRAWS, axis=0))
-        after = model.predict(states, controls, context).sample(1, rng)[0]
-        states = np.clip(states + data.schema.difference(after, states), *reach)
+        given = np.repeat(inputs[:, step, width:], _DRAWS, axis=0)
+        after = model.predict_rows(np.hstack([states, given, memory])).sample(1, rng)[0]
+        before, states = states, np.clip(states + data.schema.difference(after, states), *reach)
+        memory = remember(memory, states - before, given[:, : len(data.schema.control)])
         levels = [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]
         bands.append(np.quantile(states.reshape(len(firsts), _DRAWS, -1), levels, axis=1))
     logged = np.concatenate([starts, data.increments[rows]], axis=1).cumsum(axis=1)

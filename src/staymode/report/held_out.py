@@ -1,6 +1,6 @@
 """Does the model predict rows that it has not seen, and are its intervals honest?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +9,8 @@ from matplotlib.ticker import PercentFormatter
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
 from staymode.model import GatePrior, Model, fit
-from staymode.report.runs import STRETCH, at_most, rows_for, stretch_numbers
+from staymode.model.runs import stretch_numbers
+from staymode.report.runs import STRETCH, at_most, rows_for
 from staymode.report.style import BLUE, GREY, INK, dress, legend, new_figure
 
 _TRAINING_ROWS = 3000
@@ -30,7 +31,7 @@ class Scores:
 
     @classmethod
     def of(cls, name: str, model: Model, data: Transitions) -> "Scores":
-        prediction = model.predict(data.states, data.controls, data.context)
+        prediction = model.predict_rows(model.rows(data)[0])
         errors = data.schema.difference(data.next_states, prediction.mean)
         # A state that never moves says nothing about calibration.
         moving = np.ptp(data.increments, axis=0) > 0
@@ -83,10 +84,13 @@ def hold_out(model: Model, data: Transitions | None = None, *, seed: int = 0) ->
     turn = rng.permutation(numbers[-1] + 1)[numbers]
     held = turn <= np.sort(turn)[min(len(data) // 5, _TEST_ROWS) - 1]
     most = min(_TRAINING_ROWS, _ROWS_TIMES_MODES // model.modes)
-    training, test = data[np.sort(rng.permutation(np.flatnonzero(~held))[:most])], data[held]
+    # Memory needs its stretches whole. Otherwise rows from all over the log cover more ground.
+    order = np.argsort(turn, kind="stable") if model.history else rng.permutation(len(data))
+    training, test = data[np.sort(order[~held[order]][:most])], data[held]
+    training = training.arranged_as(replace(data.schema, fixed_dt=True))
     gate = GatePrior(inputs=model.mixture.gate_inputs)
-    refit = fit(training, model.modes, seed=seed, gate=gate, nominal=model.nominal, robust=True)
-    single = fit(training, 1, seed=seed, nominal=model.nominal)
+    refit = fit(training, model.modes, history=model.history, seed=seed, gate=gate, nominal=model.nominal, robust=True)
+    single = fit(training, 1, history=model.history, seed=seed, nominal=model.nominal)
     name = f"{model.modes} mode{'s' * (model.modes > 1)}"
     return HeldOut(refit, training, test, Scores.of(name, refit, test), Scores.of("single GP", single, test))
 

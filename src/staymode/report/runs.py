@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from staymode.data import Transitions
 from staymode.errors import InputError
 from staymode.model import Model
+from staymode.model.runs import stretch_numbers
 
 T = TypeVar("T")
 Indices = NDArray[np.intp]
@@ -29,7 +30,7 @@ def rows_for(model: Model, data: Transitions | None) -> Transitions:
         return model.sample
     if not len(require("data", data, Transitions)):
         raise InputError("data must hold at least one transition, but it is empty.")
-    return data.arranged_as(model.schema)
+    return model.steps(data)
 
 
 def followed(data: Transitions) -> Indices:
@@ -37,17 +38,9 @@ def followed(data: Transitions) -> Indices:
     return np.flatnonzero(data.continues)
 
 
-def stretch_numbers(data: Transitions, longest: int = STRETCH) -> Indices:
-    """For each row, the number of its stretch: a whole run, or a piece of one with over `longest` rows."""
-    rows = np.arange(len(data))
-    firsts = rows.copy()
-    firsts[followed(data) + 1] = 0
-    return np.cumsum((rows - np.maximum.accumulate(firsts)) % longest == 0) - 1
-
-
 def at_most(data: Transitions, rows: int) -> Transitions:
     """All of `data`, or about `rows` of it in whole stretches picked at random."""
     if len(data) <= rows:
         return data
-    numbers = stretch_numbers(data)
+    numbers = stretch_numbers(data, STRETCH)
     return data[np.random.default_rng(0).random(numbers[-1] + 1)[numbers] < rows / len(data)]

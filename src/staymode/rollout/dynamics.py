@@ -1,6 +1,7 @@
 """A model's desired modes as a system that compiled code can step.
 
 States and controls are scaled here, and angles run on past ±π so that paths stay continuous.
+A *full* state is the logged one followed by the memory: each past step's increment and control, latest first.
 """
 
 import jax
@@ -16,6 +17,7 @@ from staymode.model.expert import Expert
 from staymode.model.gate import Gate, expected_log_probabilities
 from staymode.model.scaling import Scaling
 from staymode.model.system import Nominal
+from staymode.rollout.controller import remember
 
 
 @pytree
@@ -49,16 +51,25 @@ class Dynamics:
         if not self.scaling.angles:
             return to - start
         xp = namespace(to - start)
-        wraps = np.isin(np.arange(self.state_dim), self.scaling.angles)
+        wraps = np.isin(np.arange((to - start).shape[-1]), self.scaling.angles)
         return xp.where(wraps, wrap_angle(np.pi * (to - start)) / np.pi, to - start)
 
     def features(self, states: Array, controls: Array) -> Array:
-        xp = namespace(states, controls, self.context)
+        """What the experts see of full states. Logged states give only the first features, which the gate sees."""
+        xp, size = namespace(states, controls, self.context), self.state_dim
         context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
-        return self.scaling.embed(xp.concatenate([states, controls, context], axis=-1))
+        return self.scaling.embed(xp.concatenate([states[..., :size], controls, context, states[..., size:]], axis=-1))
 
     def gate_points(self, states: Array, controls: Array) -> Array:
-        return self.features(states, controls)[..., self.gate.columns]
+        return self.features(states[..., : self.state_dim], controls)[..., self.gate.columns]
+
+    def moved(self, full: Array, controls: Array, after: Array) -> Array:
+        """The full states once the controls have taken the logged ones to `after`."""
+        if not self.scaling.remembered:
+            return after
+        size, scale = self.state_dim, self.scaling.input_scale
+        increments = (after - full[..., :size]) * scale[:size] / scale[self.scaling.present :][:size]
+        return namespace(full, after).concatenate([after, remember(full[..., size:], increments, controls)], axis=-1)
 
     def unscaled(self, states: Array, controls: Array) -> tuple[Array, Array]:
         """In the user's units, with angles wrapped."""
@@ -67,8 +78,8 @@ class Dynamics:
         return both[..., : self.state_dim], both[..., self.state_dim :]
 
     def baseline(self, states: Array, controls: Array) -> Array:
-        """The next states if the experts' scaled outputs were zero."""
-        scale = self.scaling.input_scale[: self.state_dim]
+        """The next logged states if the experts' scaled outputs were zero."""
+        states, scale = states[..., : self.state_dim], self.scaling.input_scale[: self.state_dim]
         if self.nominal is not None:
             here, held = self.unscaled(states, controls)
             states = states + self.difference((jax.vmap(self.nominal)(here, held) - here) / scale, 0)
@@ -82,7 +93,7 @@ class Dynamics:
         return jax.nn.softmax(expected_log_probabilities(*gating)[:, self.modes])
 
     def step(self, states: Array, controls: Array) -> Array:
-        """The expected next states."""
+        """The expected next logged states, from full ones."""
         features = self.features(states, controls)
         weights = self.weights(features)
         outputs = sum(

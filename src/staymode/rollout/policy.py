@@ -12,7 +12,10 @@ WINDOW = 20
 
 @pytree
 class Policy:
-    """u = clip(controls + gains · (x − reference) + noise of `variances`), step by step, in scaled units."""
+    """u = clip(controls + gains · (x − reference) + noise of `variances`), step by step, in scaled units.
+
+    x is the full state, with its memory.
+    """
 
     controls: Array
     gains: Array
@@ -23,7 +26,7 @@ class Policy:
     @classmethod
     def open_loop(cls, setting: Setting, controls: Floats) -> "Policy":
         """Scaled `controls`, flown exactly as they are."""
-        steps, states = len(controls), len(setting.start)
+        steps, states = len(controls), len(setting.initial)
         limits = setting.controls.scaled(setting.control_limits)
         limits = np.array([np.minimum(limits[0], controls.min(axis=0)), np.maximum(limits[1], controls.max(axis=0))])
         gains = np.zeros((*controls.shape, states))

@@ -41,7 +41,7 @@ def moments(setting: Setting, policy: Policy, method: str, seed: int = 0) -> tup
         return states.mean(axis=1), np.swapaxes(centred, 1, 2) @ centred / (states.shape[1] - 1)
     if method == "moment" and any(expert.gp.basis.kernel != "se" for expert in setting.host.experts):
         raise InputError('Moment matching needs the "se" kernel; use "linearised" or "sampled" propagation.')
-    return propagate(setting.dynamics, setting.origin, policy, exact=method == "moment")
+    return propagate(setting.dynamics, setting.initial, policy, exact=method == "moment")
 
 
 @numerical
@@ -58,7 +58,7 @@ def roll_out(
 
     propagation: "linearised", "moment" (exact moment matching) or "sampled". Only sampling keeps one draw
         of the dynamics for a whole flight; the others take each step's epistemic error as independent.
-    where: `desired` and `context`, as for `certify`.
+    where: `past`, `desired` and `context`, as for `certify`.
     """
     setting = Setting.of(model, start, **where)
     policy = Policy.open_loop(setting, setting.controls.scaled(setting.checked_controls(controls)))

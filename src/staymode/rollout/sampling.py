@@ -11,6 +11,7 @@ from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array
 from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
+from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
@@ -75,7 +76,7 @@ def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
         np.arange(steps) < steps - 1,
     )
     planned = tuple(np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps)
-    here, parts = np.tile(setting.origin, (BATCH, 1)), []
+    here, parts = np.tile(setting.initial, (BATCH, 1)), []
     for window, _ in windows((planned, chance), _WINDOW):
         here, part = _fly(setting.dynamics, here, window, policy.limits, finest, luck)
         parts.append(part)
@@ -94,10 +95,10 @@ def _fly(
     gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, luck.gating, luck.functions
     mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
 
-    def step(states: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
+    def step(full: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
         (control, gain, reference, variance), (noise, dither, rough, gumbel, moving) = now
-        controls = jnp.clip(control + (states - reference) @ gain.T + jnp.sqrt(variance) * dither, *limits)
-        features = dynamics.features(states, controls)
+        controls = feedback(control + jnp.sqrt(variance) * dither, gain, full - reference, limits)
+        states, features = full[:, : dynamics.state_dim], dynamics.features(full, controls)
 
         def gating_at(points: Array) -> Array:
             # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
@@ -126,6 +127,7 @@ def _fly(
             return jnp.where(desired[favoured], leaves, jnp.minimum(leaves, along))
 
         leaves = jax.lax.fori_loop(0, checks, check, jnp.full(len(states), jnp.inf))
-        return after, Flown(states, controls, desired[contest.argmax(axis=1)], leaves, checks)
+        flown = Flown(states, controls, desired[contest.argmax(axis=1)], leaves, checks)
+        return dynamics.moved(full, controls, after), flown
 
     return jax.lax.scan(step, first, window)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.data import Floats, as_count, as_rows, as_vector
+from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
 from staymode.model import Model
 from staymode.model.survey import Survey
@@ -21,7 +21,10 @@ Limits = tuple[ArrayLike, ArrayLike] | Floats | None
 
 @dataclass(frozen=True)
 class Setting:
-    """All in the user's units. Limits are (2, ·) arrays; a state's is infinite unless the user set it."""
+    """All in the user's units. Limits are (2, ·) arrays; a state's is infinite unless the user set it.
+
+    `past` is what a model with memory remembers at the start, as `Model.memory_after` gives it. None is from rest.
+    """
 
     model: Model
     start: Floats
@@ -29,6 +32,7 @@ class Setting:
     control_limits: Floats
     state_limits: Floats
     context: Floats
+    past: Floats | None = None
 
     @classmethod
     def of(
@@ -40,6 +44,7 @@ class Setting:
         control_limits: Limits = None,
         state_limits: Limits = None,
         context: ArrayLike | None = None,
+        past: Transitions | Floats | None = None,
     ) -> "Setting":
         """By default the desired mode is the start's, and controls keep to their range in the data."""
         if not isinstance(model, Model):
@@ -59,7 +64,7 @@ class Setting:
         modes = tuple(sorted({as_count("desired mode", mode, model.modes - 1, least=0) for mode in named}))
         if not modes:
             raise InputError("desired must name at least one mode.")
-        return cls(model, start, modes, controls, states, held)
+        return cls(model, start, modes, controls, states, held, _checked_past(model, start, past))
 
     @cached_property
     def host(self) -> Dynamics:
@@ -96,6 +101,15 @@ class Setting:
     def controls(self) -> "Units":
         return self._units(slice(len(self.start), len(self.start) + self.control_limits.shape[1]))
 
+    @cached_property
+    def memory(self) -> "Units":
+        return self._units(slice(self.model.mixture.scaling.present, None))
+
+    @property
+    def gain_units(self) -> Floats:
+        """A feedback gain on the full state in the user's units, for each scaled gain of 1."""
+        return self.controls.scale[:, None] / np.append(self.states.scale, self.memory.scale)
+
     def _units(self, columns: slice) -> "Units":
         scaling = self.model.mixture.scaling
         return Units(scaling.input_centre[columns], scaling.input_scale[columns])
@@ -104,6 +118,46 @@ class Setting:
     def origin(self) -> Floats:
         """The scaled start."""
         return self.states.scaled(self.start)
+
+    @cached_property
+    def initial(self) -> Floats:
+        """The scaled start, followed by the memory."""
+        if not self.model.history:
+            return self.origin
+        if self.past is None:
+            return self._standing(self.origin, self.trim(self.origin))
+        return np.append(self.origin, self.memory.scaled(self.past.ravel()))
+
+    def trim(self, state: Floats) -> Floats:
+        """The scaled control under which a system with memory stays at rest, such as the thrust that hovers."""
+        dynamics, control, gp = self.host, self.at_rest, self.host.experts[0].gp
+        noise, nudges = (
+            dynamics.gain * np.sqrt(dynamics.experts[0].noise),
+            1e-3 * np.eye(len(control) + 1, len(control), -1),
+        )
+        for _ in range(3):
+            controls = control + nudges
+            full = self._standing(np.tile(state, (len(controls), 1)), controls)
+            after = dynamics.baseline(full, controls) + dynamics.gain * gp.basis.evaluate(
+                gp.mean, dynamics.features(full, controls)
+            )
+            moves = (np.array(after) - state) / noise
+            slopes = (moves[1:] - moves[0]) / 1e-3
+            # A control that does little against the noise stays near zero.
+            pull = slopes @ moves[0] + control - self.at_rest
+            control = control - np.linalg.solve(slopes @ slopes.T + np.eye(len(control)), pull)
+            control = np.clip(control, *self.controls.scaled(self.control_limits))
+        return control
+
+    def _standing(self, states: Floats, controls: Floats) -> Floats:
+        return np.hstack([states, *[0 * states, controls] * self.model.history])
+
+    def with_memory(self, states: Floats, controls: Floats) -> Floats:
+        """The full states along a scaled path from the start."""
+        full = [np.append(states[0], self.initial[len(self.start) :])]
+        for control, after in zip(controls, states[1:]):
+            full.append(self.host.moved(full[-1], control, after))
+        return np.array(full)
 
     @property
     def at_rest(self) -> Floats:
@@ -135,6 +189,20 @@ class Units:
 
     def user(self, values: Floats) -> Floats:
         return values * self.scale + self.centre
+
+
+def _checked_past(model: Model, start: Floats, past: Transitions | Floats | None) -> Floats | None:
+    """A plan keeps its past as an array, which is taken as it is."""
+    if past is None or not model.history:
+        return None
+    if isinstance(past, np.ndarray) and past.shape == (model.history, len(start) + len(model.schema.control)):
+        return past
+    memory = model.memory_after(past)  # type: ignore[arg-type]
+    end = model.steps(past[-model.mixture.record.stride :]).next_states[-1]  # type: ignore[index]
+    longest = model.mixture.scaling.input_scale[model.mixture.scaling.present :][: len(start)]
+    if (np.abs(model.schema.difference(start, end)) > longest / 2).any():
+        raise InputError(f"past must lead to the start {start.tolist()}, but it ends at {end.tolist()}.")
+    return memory
 
 
 def checked_limits(name: str, given: Limits, default: Floats) -> Floats:

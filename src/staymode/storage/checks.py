@@ -55,22 +55,33 @@ def model(model: Model) -> None:
     require(scaling.angles == tuple(np.flatnonzero(model.schema.is_angle)), "the angles aren't the schema's")
     shapes(model, persistence=(states,))
     _within("the noise's persistence", model.persistence, 0, 1)
-    shapes(scaling, input_centre=(inputs,), input_scale=(inputs,))
+    _memory(model)
+    shapes(scaling, input_centre=(inputs + scaling.remembered,), input_scale=(inputs + scaling.remembered,))
     shapes(scaling, output_centre=(states,), output_scale=(states,))
     _positive(scaling, "input_scale", "output_scale")
     _within("the number of modes", mixture.modes, 1, limits.MODES)
     _within("the share of outliers", mixture.outlier_share, 0, 1)
     shapes(mixture, span=(2, inputs), centroids=(mixture.modes, inputs))
     require(mixture.span[0] <= mixture.span[1], "the data's range is reversed")
-    features = inputs + len(scaling.angles)
     for expert in mixture.experts:
-        _gp(expert.gp, features, states)
+        _gp(expert.gp, len(scaling.owners), states)
         shapes(expert, noise=(states,), correlation=(states, states), count=(), noise_floor=(states,))
         _positive(expert, "noise")
         _within("an expert's count of rows", expert.count, 0, np.inf)
         symmetric = np.allclose(expert.correlation, expert.correlation.T)
         require(symmetric and np.linalg.eigvalsh(expert.correlation)[0] > 0, "a correlation is impossible")
-    _gate(mixture, features)
+    _gate(mixture, inputs + len(scaling.angles))
+
+
+def _memory(model: Model) -> None:
+    mixture, scaling, names = model.mixture, model.mixture.scaling, model.schema
+    shapes(mixture, amnesia=(None, mixture.modes, len(names.state)))
+    _within("the history", mixture.history, 0, limits.HISTORY)
+    _within("a variance", 0 if mixture.amnesia is None else mixture.amnesia, 0, np.inf)
+    require(scaling.remembered == mixture.history * len(names.state + names.control), "the memory isn't the history's")
+    shapes(scaling, products=(None, 3))
+    _within("a product's factor", scaling.products, -1, len(names.inputs + names.angles) + scaling.remembered - 1)
+    _within("the rows in a step or a stretch", [mixture.record.stride, mixture.record.stretch], 1, limits.ROWS)
 
 
 def _gate(mixture: Mixture, features: int) -> None:
@@ -112,6 +123,10 @@ def plan(plan: Plan) -> None:
     path = steps + 1, states
     shapes(plan, states=path, gains=(steps, controls, states), control_variances=(steps, controls))
     shapes(plan, control_limits=(2, controls), state_limits=(2, states), curve=(None, states))
+    shapes(plan, memory_gains=(steps, controls, None), past=(None, states + controls))
+    if plan.memory_gains is not None:
+        whole = plan.gains is not None and plan.memory_gains.shape[2] % (states + controls) == 0
+        require(whole, "the gains on the memory don't fit the plan")
     require([(low <= high).all() for low, high in (plan.control_limits, plan.state_limits)], "limits are reversed")
     shapes(certificate, states=path, deviations=path, step_probabilities=path[:1], survival=path[:1])
     shares = [certificate.delta, certificate.probability, certificate.lower_bound]

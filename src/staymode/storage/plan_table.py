@@ -1,6 +1,7 @@
 """A plan as a timed table under the user's names, and any table of controls read back."""
 
 import os
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,13 +14,14 @@ from staymode.logs.cells import time_unit
 from staymode.logs.names import key, listed
 from staymode.logs.sources import open_logs
 from staymode.planning import Plan
+from staymode.rollout.controller import Controller
 
 
 @dataclass(frozen=True)
 class Schedule:
     """What there is to fly: (T, U) controls and, if known, the start, the context and a feedback law.
 
-    The (T, U, D) `gains` act around the `reference` states.
+    The `gains`, as in `Plan.full_gains`, act around the `reference` states.
     """
 
     schema: Schema
@@ -32,13 +34,11 @@ class Schedule:
     @classmethod
     def of(cls, plan: Plan) -> "Schedule":
         context = plan.context if plan.schema.context else None
-        return cls(plan.schema, plan.controls, plan.states[0], context, plan.gains, plan.states)
+        return cls(plan.schema, plan.controls, plan.states[0], context, plan.full_gains, plan.states)
 
-    def control(self, step: int, states: Floats) -> Floats:
-        """The control at `step` for (flights, D) states, before any limit."""
-        if self.gains is None or self.reference is None:
-            return self.controls[step]
-        return self.controls[step] + self.schema.difference(states, self.reference[step]) @ self.gains[step].T
+    def controller(self, limits: Floats) -> Controller:
+        """The law that the table describes, within (2, U) `limits`."""
+        return Controller(self.schema, self.controls, self.reference, self.gains, limits, self.controls[-1])
 
 
 def own_names(schema: Schema, *names: str) -> list[str]:
@@ -60,8 +60,11 @@ def clock_name(schema: Schema) -> str:
     return own_names(schema, schema.time if schema.time and in_seconds else "time")[0]
 
 
-def _gain_names(schema: Schema) -> list[str]:
-    return own_names(schema, *(f"gain_{u}_{x}" for u in schema.control for x in schema.state))
+def _gain_names(schema: Schema, history: int) -> list[str]:
+    """For each control, its gains on the states, and then on each past step's increments and controls."""
+    moves = [*(f"d{name}" for name in schema.state), *schema.control]
+    full = [*schema.state, *(f"{name}_{lag}_ago" for lag in range(1, history + 1) for name in moves)]
+    return own_names(schema, *(f"gain_{control}_{name}" for control in schema.control for name in full))
 
 
 def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
@@ -71,6 +74,8 @@ def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
     def ended(rows: Floats) -> Floats:
         return np.pad(rows.reshape(len(rows), -1), [(0, 1), (0, 0)], constant_values=np.nan).T
 
+    gains = plan.full_gains
+    history = 0 if gains is None else gains.shape[2] // len(schema.state + schema.control)
     risks = 1 - certificate.step_probabilities, 1 - certificate.survival
     columns = {
         clock_name(schema): plan.times.round(12) if schema.dt else np.arange(len(plan.states)),
@@ -78,7 +83,7 @@ def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
         **dict(zip(schema.control, ended(plan.controls))),
         **dict(zip(schema.context, np.outer(plan.context, np.ones(len(plan.states))))),
         **dict(zip(own_names(schema, "step_risk", "path_risk"), risks)),
-        **({} if plan.gains is None else dict(zip(_gain_names(schema), ended(plan.gains)))),
+        **({} if gains is None else dict(zip(_gain_names(schema, history), ended(gains)))),
     }
     write_table(path, columns)
 
@@ -87,7 +92,12 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
     """A table with `schema`'s controls, and perhaps times, states, context and gains, in any order."""
     if not schema.control:
         raise InputError("This model has no controls, so there is no plan to read for it.")
-    gain_names, (step,) = _gain_names(schema), own_names(schema, "step")
+    stated = _stated_gains(path, schema)
+    # Any gain on a past step calls for them all, so that none is left out in silence.
+    lags = (re.search(r" (\d+) ago$", key(name)) for name in stated)
+    history = max((int(lag[1]) for lag in lags if lag), default=0)
+    limits.require_within(f"past steps with gains in {path}", history, limits.HISTORY)
+    gain_names, (step,) = _gain_names(schema, history), own_names(schema, "step")
     clocks = list(dict.fromkeys([clock_name(schema), step, *own_names(schema, "time", "t")]))
     optional = [*clocks, *schema.state, *schema.context, *gain_names]
     may_be_empty = [*schema.inputs, *gain_names]
@@ -114,8 +124,8 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
     if controls is None or not steps:
         raise InputError(f"{path} holds no controls.")
     start, context, gains = block(schema.state, 1), block(schema.context, steps), block(gain_names, steps)
-    if gains is None:
-        _refuse_stray_gains(path, schema)
+    if gains is None and stated:
+        raise InputError(f"{path} has the gains {listed(stated)}, but the states are {listed(schema.state)}.")
     if context is not None and np.ptp(context, axis=0).any():
         raise InputError(f"The context in {path} changes, but a plan holds it at one value.")
     return Schedule(
@@ -128,12 +138,11 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
     )
 
 
-def _refuse_stray_gains(path: str | os.PathLike[str], schema: Schema) -> None:
-    """Gains on states of other names would otherwise be dropped without a word."""
+def _stated_gains(path: str | os.PathLike[str], schema: Schema) -> list[str]:
+    """The table's columns that are named as gains on these controls, whatever they act on."""
     names = (name for log in open_logs(path, schema.control) for table in log.tables for name in table.names)
     starts = tuple(f"{key(f'gain_{control}')} " for control in schema.control)
-    if stray := [name for name in names if key(name).startswith(starts) and name not in schema.inputs]:
-        raise InputError(f"{path} has the gains {listed(stray)}, but the states are {listed(schema.state)}.")
+    return [name for name in names if key(name).startswith(starts) and name not in schema.inputs]
 
 
 def _time_order(path: object, clock: str, times: Floats, dt: float | None) -> np.ndarray:

@@ -62,7 +62,7 @@ RECORDS = (
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),
     Record("mixture", Mixture),
-    Record("scaling", Scaling),
+    Record("scaling", Scaling, integers=("products",)),
     Record("expert", Expert),
     Record("gate", Gate, integers=("columns",)),
     Record("sparse_gp", SparseGP),

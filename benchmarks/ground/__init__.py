@@ -1,0 +1,1 @@
+"""The proving ground: seeded systems whose truth is known."""

@@ -1,0 +1,279 @@
+"""The fit for a log with memory: choose the history, map the ground, then give each kind of ground an expert."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from staymode import limits
+from staymode.data import Floats, Transitions, as_count
+from staymode.errors import InputError
+from staymode.gp.blocking import bucket
+from staymode.gp.points import cells, extent
+from staymode.gp.runtime import numerical
+from staymode.model import outliers
+from staymode.model.cleaning import far_flung
+from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
+from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors, spare_expert
+from staymode.model.gating import GateDesign
+from staymode.model.ground import Ground, GroundSearch, Vicinity, slow_functions
+from staymode.model.memory import HISTORIES, Regressors, choose_memory
+from staymode.model.mixture import FitRecord, Mixture
+from staymode.model.neighbours import MOST_GATE_INPUTS
+from staymode.model.places import place_states
+from staymode.model.priors import ExpertPrior
+from staymode.model.runs import Indices, depths, memories, stretch_numbers
+from staymode.model.scaling import NO_OWNER, Scaling
+from staymode.model.search import Trial
+from staymode.model.student import FOLDS, Mask, Stretches
+
+_SEARCH_ROWS = 6000
+# A regression on the past needs this many rows for each of its slopes.
+_ROWS_A_SLOPE = 10
+# The squared distance, for each output, past which a row is a jump, and no part of an expert's noise.
+_WILD = 25.0
+# A steady push adds no noise, so chance would decide whether it came first. Variances this close in log are a tie.
+_SAME_NOISE = 0.4
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The `rows` of `data` that have the `longest` past. `y` is what the experts predict, for every row of `data`."""
+
+    data: Transitions
+    y: Floats
+    options: Options
+    longest: int
+    rows: Indices
+    scaling: Scaling
+    set_aside: dict[str, int]
+
+    @classmethod
+    def of(cls, data: Transitions, y: Floats, usable: Mask, history: int | None, options: Options) -> "Chain | None":
+        """None if too few rows follow on from one another to show any memory."""
+        depth, width = depths(data), len(data.schema.state) + len(data.schema.control)
+        supported = [h for h in HISTORIES[1:] if (depth >= h).sum() >= max(len(data) / 2, _ROWS_A_SLOPE * h * width)]
+        if history and (depth >= history).sum() < 2 * FOLDS * history:
+            raise InputError(
+                f"history={history} needs rows that start where the last one ended, but only "
+                f"{(depth >= history).sum():,} rows follow {history} such steps."
+            )
+        if not (longest := history or max(supported, default=0)):
+            return None
+        flung, wild = far_flung(data.states, 0.5), far_flung(y, 3.0)
+        # A jump spoils every row that remembers it.
+        spoiled = np.convolve(flung | wild, np.ones(longest + 1))[: len(data)] > 0
+        rows = np.flatnonzero(usable & (depth >= longest) & ~spoiled)
+        if len(rows) < 2 * FOLDS:
+            return None
+        span, steps = extent(data.inputs, ~flung), np.abs(data.increments[rows]).max(axis=0)
+        remembered = np.hstack([[-steps, steps], span[:, len(steps) : width]])
+        scaling = Scaling.of(np.hstack([span, np.tile(remembered, longest)]), y[rows], options.angles, options.rounding)
+        counts = {"too early in a run to have a past": depth < longest, "in or just after a jump": spoiled}
+        set_aside = {why: int(marked.sum()) for why, marked in counts.items()}
+        return cls(data, y, options, longest, rows, replace(scaling, remembered=longest * width), set_aside)
+
+    @cached_property
+    def design(self) -> GateDesign:
+        options = self.options
+        return GateDesign.of(options.gate, options.names, options.states, self.scaling, wary=False)
+
+    @cached_property
+    def places(self) -> list[int]:
+        """The states that say where the system is."""
+        rows, owners = self.rows[:: 1 + len(self.rows) // _SEARCH_ROWS], self.scaling.owners
+        x = self.scaling.features(self.data.inputs[rows])
+        varied = [index for index in range(self.options.states) if np.ptp(x[:, index]) > 0]
+        straight = [index for index in varied if index not in self.options.angles]
+        found = place_states(x, owners[owners != NO_OWNER], self.scaling.outputs(self.y[rows]), straight)
+        return (found or varied or [0])[:MOST_GATE_INPUTS]
+
+    @cached_property
+    def map(self) -> tuple[Indices, Floats, Floats]:
+        """The gate's columns, each row's point in them, and their resolution."""
+        inputs = tuple(self.places) if self.options.gate.inputs is None else self.design.candidates
+        columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
+        points = self.scaling.features(self.data.inputs[self.rows])[:, columns]
+        return columns, points, self.design.resolution(inputs, columns, points)
+
+    @cached_property
+    def stretches(self) -> Indices:
+        return stretch_numbers(self.data, self.options.stretch)[self.rows]
+
+    @cached_property
+    def moving(self) -> Indices:
+        """Of `rows`, all but the surplus where the system lingered: a wait tells of its place once, however long."""
+        visit = cells(np.column_stack([self.map[1] / self.map[2], self.stretches]), 0.5)
+        counts = np.bincount(visit)
+        return np.flatnonzero(self._luck * counts[visit] < 2 * np.median(counts))
+
+    @cached_property
+    def sample(self) -> Indices:
+        """Of `moving`, few enough to search. Rows are taken from crowded ground, so that none is left bare."""
+        cell = cells(self.map[1][self.moving] / self.map[2], 0.5)
+        crowding = self._luck[self.moving] * np.bincount(cell)[cell]
+        return self.moving[np.sort(np.argsort(crowding)[:_SEARCH_ROWS])]
+
+    @cached_property
+    def _luck(self) -> Floats:
+        return np.random.default_rng(as_count("seed", self.options.seed, 2**63, least=0)).random(len(self.rows))
+
+    def inputs(self, picked: Indices, history: int) -> Floats:
+        rows = self.rows[picked]
+        return np.hstack([self.data.inputs[rows], memories(self.data, history, rows)])
+
+    @cached_property
+    def regressors(self) -> Regressors:
+        owners, states = self.scaling.owners, self.options.states
+        now, width = owners[owners != NO_OWNER], self.scaling.remembered // self.longest
+        features = self.scaling.features(self.inputs(self.sample, self.longest))
+        # An angle is never a bare place: gravity and thrust turn with it.
+        is_place = np.isin(owners, np.setdiff1d(self.places, self.options.angles))
+        commanded = np.append(
+            (now >= states) | np.isin(now, self.options.angles), np.tile(np.arange(width) >= states, self.longest)
+        )
+        lags = np.append(np.zeros_like(now), np.repeat(np.arange(1, self.longest + 1), width))
+        return Regressors(
+            features, lags, ~is_place, commanded, slow_functions(features[:, np.isin(owners, self.places)])
+        )
+
+    @cached_property
+    def targets(self) -> Floats:
+        return self.scaling.outputs(self.y[self.rows[self.sample]])
+
+    @cached_property
+    def folds(self) -> Stretches:
+        return Stretches(self.stretches[self.sample])
+
+    def memory(self, weights: Floats | float = 1.0) -> tuple[int, NDArray[np.int64]]:
+        """The history and the products that the weighted rows of the sample call for."""
+        weights = np.broadcast_to(weights, len(self.sample))
+        return choose_memory(self.regressors, self.targets, weights, self.folds, fixed=bool(self.options.history))
+
+
+@numerical
+def needs_memory(chain: Chain | None) -> bool:
+    return chain is not None and chain.memory()[0] > 0
+
+
+@numerical
+def fit_with_memory(chain: Chain) -> Mixture | None:
+    """None if the calm ground turns out to need no memory."""
+    options = chain.options
+    modes, priors = modes_and_priors(options)
+    history, products = chain.memory()
+    if not history:
+        return None
+    options.progress("finding the modes")
+    vicinity = Vicinity(chain.map[1][chain.sample] / chain.map[2], chain.folds)
+    search = GroundSearch(*chain.regressors.design(history, products), chain.targets, vicinity)
+    found = [search.all_calm()]
+    while found[-1].kinds < max(modes or 0, MOST_AUTO_MODES) and (wider := search.with_patch(found[-1])):
+        found.append(wider)
+    ground = found[-1]
+    if ground.kinds > 1:
+        # The patches swayed the first choice: their pushes last, which looks like memory.
+        history, products = chain.memory(ground.calm)
+        if not history:
+            return None
+        search = GroundSearch(*chain.regressors.design(history, products), chain.targets, vicinity)
+        again = search.settled(ground.labels, ground)
+        ground = again if len(np.unique(again.labels)) == ground.kinds else ground
+    units = float(np.log(chain.scaling.output_scale).sum())
+    trials = tuple(Trial(each.kinds, float(each.scores.mean()) - units, "") for each in found)
+    return _mixture(chain, _scaling(chain, history, products), ground, modes or ground.kinds, priors, trials)
+
+
+def _scaling(chain: Chain, history: int, products: NDArray[np.int64]) -> Scaling:
+    full = chain.scaling
+    remembered = full.remembered // chain.longest * history
+    inputs = slice(full.present + remembered)
+    # Spare products are the constant 1. With them, models come in few sizes and share their compiled code.
+    spare = bucket(len(products), 8) - len(products) if len(products) else 0
+    return replace(
+        full,
+        input_centre=full.input_centre[inputs],
+        input_scale=full.input_scale[inputs],
+        remembered=remembered,
+        products=np.pad(products, [(0, spare), (0, 0)], constant_values=-1),
+    )
+
+
+def _mixture(
+    chain: Chain, scaling: Scaling, ground: Ground, modes: int, priors: list[ExpertPrior], trials: tuple[Trial, ...]
+) -> Mixture:
+    """Kinds of ground beyond the `modes` asked for get no expert, and are kept as hazards."""
+    options, y = chain.options, chain.targets
+    history = scaling.remembered * chain.longest // chain.scaling.remembered
+    x, robust = chain.inputs(chain.sample, history), options.robust is not False
+    rng = np.random.default_rng(options.seed)
+    fitter = ExpertFitter(
+        scaling.features(x), y, scaling, rng, small=False, lone=True, places=chain.places, stretches=chain.folds
+    )
+    distances = np.choose(ground.labels, [ground.noise(kind).distances(ground.errors) for kind in range(ground.kinds)])
+    wild = robust & (distances > _WILD * y.shape[1])
+    kinds = min(modes, ground.kinds)
+    shares = np.eye(max(modes, ground.kinds))[ground.labels][:, :modes] * ~wild[:, None]
+    fits = _experts(fitter, shares, kinds, priors)
+    noises = np.array([np.log(fit.expert.noise).mean() for fit in fits])
+    order = np.argsort(noises - _SAME_NOISE * (np.arange(modes) == 0))
+    fits, shares = [fits[k] for k in order], shares[:, order]
+
+    options.progress("fitting the gate")
+    columns, points, resolution = chain.map
+    points, unmodelled = points[chain.sample], ground.labels >= modes
+    hazards = unmodelled | _struck_again(points / resolution, wild & (ground.labels == 0), chain.folds)
+    gate, survey = chain.design.fit_to_labels(columns, points, shares, hazards, resolution)
+
+    share = outliers.estimate_share(wild) if robust else 0.0
+    log_gate = np.pad(ground.log_priors[:, :kinds], [(0, 0), (0, modes - kinds)], constant_values=-np.inf)[:, order]
+    log_gate -= np.logaddexp.reduce(log_gate, axis=1, keepdims=True)
+    densities = outliers.mix(log_gate + np.column_stack([fit.log_density for fit in fits]), y, share)[0]
+    score = float(densities.mean() - np.log(scaling.output_scale).sum())
+    set_aside = chain.set_aside | {"while lingering on one spot": len(chain.rows) - len(chain.moving)}
+    record = FitRecord(len(chain.data), score, trials, set_aside, options.stretch)
+    mixture = Mixture(scaling, tuple(fit.expert for fit in fits), gate, survey, share, x, x, record)
+    mixture = described(mixture, x[:, : scaling.present], np.column_stack([shares, wild]))
+    if len(chain.moving) > len(chain.sample):
+        options.progress("learning from every row")
+        mixture = _conditioned_on_all(
+            mixture,
+            chain,
+            history,
+            np.eye(modes + 1)[np.where(unmodelled, modes, np.argsort(order)[ground.labels.clip(0, modes - 1)])],
+        )
+    return mixture.measuring_amnesia(x, history)
+
+
+def _experts(fitter: ExpertFitter, shares: Floats, kinds: int, priors: list[ExpertPrior]) -> list[ExpertFit]:
+    """One for each column of `shares`. The others start from the calm one, since the vehicle is the same."""
+    priors = priors * limits.MODES
+    calm = fitter.fit(shares[:, 0].copy(), priors[0])
+    fits = [calm, *(fitter.fit(shares[:, k].copy(), priors[k], trend=calm.trend) for k in range(1, kinds))]
+    return fits + [spare_expert(fitter, fits, priors[k]) for k in range(kinds, shares.shape[1])]
+
+
+def _struck_again(places: Floats, wild: Mask, stretches: Stretches) -> Mask:
+    """The wild rows at spots where most of the rows are wild, and from more than one stretch."""
+    struck = np.zeros(len(wild), bool)
+    if wild.any():
+        near = KDTree(places).query(places[wild], range(1, min(8, len(wild)) + 1))[1]
+        others = wild[near] & (stretches.numbers[near] != stretches.numbers[wild, None])
+        struck[wild] = others.any(axis=1) & (wild[near].mean(axis=1) >= 0.5)
+    return struck
+
+
+def _conditioned_on_all(mixture: Mixture, chain: Chain, history: int, labels: Floats) -> Mixture:
+    """Each row takes the `labels` of the nearest row of the sample."""
+    _, points, resolution = chain.map
+    nearest = KDTree(points[chain.sample] / resolution).query(points[chain.moving] / resolution)[1]
+    x, y = chain.inputs(chain.moving, history), chain.y[chain.rows[chain.moving]]
+    shares = labels[nearest] * (mixture.explain(x, y)[1][:, -1:] < 0.5)
+    features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
+    experts = [
+        conditioned(expert, features, scaled, own) if own.any() else expert
+        for expert, own in zip(mixture.experts, shares.T)
+    ]
+    return replace(mixture, experts=tuple(experts))

@@ -1,0 +1,31 @@
+"""How many steps a plan needs, when the user names none."""
+
+import numpy as np
+
+from staymode import limits
+from staymode.data import Floats
+from staymode.planning.roadmap import route_axes
+from staymode.rollout.setting import Setting
+
+USUAL = 20
+# The steps at the end of a plan in which the system already stands still.
+RESTING = 3
+# A plan flies at this share of the log's brisk pace, which leaves its feedback some control to spare.
+_PACE = 0.55
+
+
+def brisk_steps(setting: Setting, route: Floats) -> float:
+    """The steps that a route takes at a pace that one in ten of the logged steps beat, along each axis."""
+    axes = route_axes(setting)
+    brisk = np.quantile(np.abs(setting.model.sample.increments), 0.9, axis=0) / setting.states.scale
+    # A route zigzags from node to node, where a path would cut across.
+    corners = np.vstack([route[:-1:3], route[-1:]])
+    return float(np.linalg.norm(np.diff(corners, axis=0)[:, axes] / (brisk[axes] + 1e-9), axis=1).sum())
+
+
+def first_horizon(setting: Setting, route: Floats) -> int:
+    """The usual one, unless the route is clearly too long for it or the system needs time to start and stop."""
+    steps, history = brisk_steps(setting, route), setting.model.history
+    if not history and steps < 1.5 * USUAL:
+        return USUAL
+    return int(np.clip(steps / _PACE + (history + RESTING if history else 0), USUAL, limits.HORIZON))
