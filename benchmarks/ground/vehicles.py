@@ -1,4 +1,4 @@
-"""Drones and wheeled robots in a 6 m room with a jet, simulated in ticks of 10 ms. None of it uses staymode's models."""
+"""Drones and wheeled robots in a 6 m room with a jet, simulated in ticks of 10 ms."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -112,12 +112,13 @@ class Vehicle:
         states, controls = np.swapaxes(states, 0, 1), np.swapaxes(controls, 0, 1)
         return sm.Transitions(*map(np.concatenate, (states[:, :-1], controls, states[:, 1:])), schema=self.schema)
 
-    def fly(self, plan, flights=400, seed=0):
-        """The `Fleet` after flying `plan` from rest with its controller."""
-        fleet = Fleet(self, np.tile(plan.states[0], (flights, 1)), np.random.default_rng([seed, 2]))
-        controller, measured = plan.controller(), fleet.measure()
+    def fly(self, plan, flights=400, seed=0, observe=lambda now, last: now):
+        """The `Fleet` after flying `plan` from rest. `observe` makes the plan's state of the last two measurements."""
+        starts = np.tile(plan.states[0, : len(self.schema.state)], (flights, 1))
+        fleet, controller = Fleet(self, starts, np.random.default_rng([seed, 2])), plan.controller()
+        measured = last = fleet.measure()
         for _ in plan.controls:
-            measured = fleet.advance(controller.act(measured).control, plan.schema.dt)
+            last, measured = measured, fleet.advance(controller.act(observe(measured, last)).control, plan.schema.dt)
         return fleet
 
 

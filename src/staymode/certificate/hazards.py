@@ -6,14 +6,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.gp.runtime import Array
-from staymode.model.survey import UNSEEN
+from staymode.model.survey import FLANK, UNSEEN
 from staymode.rollout.sampling import Flown
 from staymode.rollout.setting import Setting
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
 _OVERHANG = 0.05
-# The standard deviation, in resolutions, of how far beside its path each step of a flight looks.
-_FLANK = 0.15
+# Resolutions. A flight looks beside its path afresh each time it has gone this far, however many steps that takes.
+_LOOKS_EVERY = 0.4
 
 
 class Hazards(NamedTuple):
@@ -39,7 +39,10 @@ def find_hazards(setting: Setting, flown: Flown, rng: np.random.Generator) -> Ha
     seen = survey.mode_seen(points)
     objects = (seen != UNSEEN) & ~np.isin(seen, setting.desired)
     # A patch that lies beside a line of rows can reach in between them, so the ground nearby must be seen too.
-    aside = _FLANK * survey.resolution * rng.standard_normal((*states.shape[:2], points.shape[2]))[step]
+    middle = np.median(points[firsts], axis=1) / survey.resolution
+    gone = np.append(0, np.linalg.norm(np.diff(middle, axis=0), axis=1).cumsum())
+    look = np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]
+    aside = FLANK * survey.resolution * rng.standard_normal((*states.shape[:2], points.shape[2]))[look[step]]
     seen[survey.mode_seen(points + aside) == UNSEEN] = UNSEEN
 
     low, high = setting.states.scaled(model.state_limits)

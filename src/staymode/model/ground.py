@@ -27,6 +27,7 @@ _CALM_VOTE = 0.7
 _DISSENT = 0.05
 # Nats a row. A patch must differ from calm ground by as much as a push of 0.8 deviations, or noise 1.6 times as great.
 _LEAST_EFFECT = 0.3
+_SURE = 3.0
 _WORTH_A_DEGREE = 0.01
 _SWEEPS, _FLAT_SWEEPS = 16, 4
 
@@ -89,9 +90,13 @@ class GroundSearch:
     def with_patch(self, known: Ground) -> Ground | None:
         """`known` with one more kind of ground, or None if its calm ground holds no other."""
         tried = (self.settled(np.where(seed, known.kinds, known.labels), known) for seed in self._seeds(known))
-        weighed = [(self._weight_of_patch(found, known), found) for found in tried]
-        weight, best = max(weighed, key=lambda pair: pair[0], default=(0, known))
-        return best if weight else None
+        distinct = [(weight, found) for found in tried if (weight := self._weight_of_patch(found, known))]
+        proven = [found.labels == known.kinds for _, found in distinct if self._surety(found, known) > _SURE]
+        # A steady push shows most plainly at its edges. Once those are proven, a reading that fills them in is taken.
+        for _, found in sorted(distinct, key=lambda pair: -pair[0]):
+            if self._surety(found, known) > 0 and any((found.labels[rows] > 0).mean() > 0.5 for rows in proven):
+                return found
+        return None
 
     def settled(self, labels: Indices, start: Ground) -> Ground:
         """EM from these labels. A row is always judged by a regression that has not seen its stretch."""
@@ -142,15 +147,19 @@ class GroundSearch:
                 yield seed
 
     def _weight_of_patch(self, found: Ground, known: Ground) -> float:
-        """The nats by which the new patch's rows differ from calm ones, or 0 if it isn't real, distinct and apart."""
-        new, places, gain = found.labels == known.kinds, self._vicinity.places, found.scores - known.scores
+        """The nats by which the new patch's rows differ from calm ones, or 0 if it isn't distinct and apart."""
+        new, places = found.labels == known.kinds, self._vicinity.places
         if len(np.unique(self._stretches.numbers[new])) < 3 or new.sum() < _VOTERS / 3 or not found.calm.any():
             return 0.0
         effects = (found.noise(known.kinds).log_density(found.errors) - found.noise(0).log_density(found.errors))[new]
         # What lies within a resolution of a known patch is its fringe.
         apart = known.kinds == 1 or np.median(KDTree(places[known.labels > 0]).query(places[new])[0]) > 1
-        real = gain.sum() > 3 * self._stretches.standard_error(gain)
-        return float(effects.sum()) if real and apart and effects.mean() > _LEAST_EFFECT else 0.0
+        return float(effects.sum()) if apart and effects.mean() > _LEAST_EFFECT else 0.0
+
+    def _surety(self, found: Ground, known: Ground) -> float:
+        """The gain in held-out score, in its own standard errors."""
+        gain = found.scores - known.scores
+        return float(gain.sum() / (self._stretches.standard_error(gain) + 1e-12))
 
 
 def slow_functions(places: Floats) -> Floats:

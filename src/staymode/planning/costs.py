@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.gp.runtime import Array, pytree, static
+from staymode.model.survey import unseen_odds
 from staymode.planning.metric import metric
 from staymode.rollout.dynamics import Dynamics
 
@@ -29,6 +30,7 @@ class Stages:
     spreads: Array  # (T, G, G): the covariance of the gate's features after the step
     care: Array  # (T,): 0 switches off the gate's costs for a step
     stillness: Array  # (T, D): weights on the step's increment
+    anchors: Array  # (T, A, G): logged rows around the step, in resolutions
 
 
 @pytree
@@ -36,6 +38,7 @@ class Objective:
     """Weights on each kind of cost.
 
     risk: on −log Pr(desired mode), along the whole path (4.63).
+    coverage: on −log Pr(seen ground), along the whole path, for the gate's `resolution`.
     chance: on the squared shortfall of the log odds from `least_odds` (4.41).
     steadiness: on the change of control from one step to the next, for a model with memory.
     doubt: on the dynamics' epistemic variance.
@@ -45,7 +48,9 @@ class Objective:
     stages: Stages
     effort: Array
     control_limits: Array
+    resolution: Array
     risk: Array = 0.0
+    coverage: Array = 0.0
     chance: Array = 0.0
     least_odds: Array = 0.0
     steadiness: Array = 0.0
@@ -86,6 +91,8 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
     # A long step meets more of the gate's independent stretches than a short one.
     exposure = jnp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
     terms = objective.risk * exposure * jax.nn.softplus(-log_odds)
+    unseen = unseen_odds(points / objective.resolution, jnp.repeat(stages.anchors, len(_ALONG), axis=0))
+    terms += objective.coverage * exposure * jax.nn.softplus(unseen)
     terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
     if objective.metric_weight is not None:
         tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.caution)

@@ -50,7 +50,7 @@ class Inference:
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         objective = replace(quadratic_objective(problem), risk=caution / problem.delta)
-        return _optimise(problem, objective, route, self.gaussian)
+        return _optimise(problem, objective, route, caution, self.gaussian)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Energy:
             caution=min(caution, 10.0),
             metric_weight=checked_weight(self.metric_weight),
         )
-        return _optimise(problem, objective, route, gaussian=False)
+        return _optimise(problem, objective, route, caution, gaussian=False)
 
 
 def quadratic_objective(problem: Problem) -> Objective:
@@ -112,7 +112,7 @@ def gate_spreads(
 _embedding, _step = compiled(embedding), compiled(Dynamics.step)
 
 
-def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: bool) -> Draft:
+def _optimise(problem: Problem, objective: Objective, route: Floats, caution: float, gaussian: bool) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting = problem.setting
     solution, variances = follow(problem, route)[0], None
@@ -134,7 +134,10 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, gaussian: b
             full = setting.with_memory(means, solution.controls)
             expected = map_rows(_step, setting.dynamics, full[:-1], solution.controls)
             stages = replace(stages, offsets=means[1:] - expected)
-        objective = replace(objective, stages=stages)
+        if problem.keeps_to_rows:
+            halfway = setting.gate_points((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
+            stages = replace(stages, anchors=setting.survey.anchors(halfway))
+        objective = replace(objective, stages=stages, coverage=problem.keeps_to_rows * caution / problem.delta)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
             unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)

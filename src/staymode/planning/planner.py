@@ -119,8 +119,8 @@ def solve_problem(problem: Problem, method: Method, wariness: float = 1.0) -> Pl
 def _solved(problem: Problem, method: Method, roadmap: Roadmap, wariness: float = 1.0) -> Plan:
     plans: list[Plan] = []
     risk = roadmap.risk
-    for route, caution in _attempts(problem, roadmap, risk, plans):
-        plans.append(_certified(problem, method, method.draft(problem, route, wariness * caution)))
+    for posed, route, caution in _attempts(problem, roadmap, plans):
+        plans.append(_certified(posed, method, method.draft(posed, route, wariness * caution)))
         if plans[-1].certified:
             return plans[-1]
     best = max(plans, key=_merit)
@@ -140,29 +140,35 @@ def _merit(plan: Plan) -> tuple[bool, bool, float]:
     return plan.certificate.reason != "other_mode", plan.reason != "out_of_reach", odds
 
 
-def _attempts(problem: Problem, roadmap: Roadmap, risk: Floats, so_far: list[Plan]) -> Iterator[tuple[Floats, float]]:
-    """Routes and cautions: the balanced one, then what the failures `so_far` call for."""
-    setting = problem.setting
-    price = _price(problem)
+def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterator[tuple[Problem, Floats, float]]:
+    """Problems, routes and cautions: the balanced one, then what the failures `so_far` call for."""
+    setting, price, risk = problem.setting, _price(problem), roadmap.risk
     route = roadmap.route(price + risk)
-    yield route, 1.0
+    yield problem, route, 1.0
     first = so_far[0]
     if first.reason in ("start_mode", "target_mode"):
         return
+    if first.reason == "unseen":
+        # The gate is sure of gaps between rows that the certificate won't cross. The cost of those holds a path
+        # near where it began, so it is added only when it is needed.
+        careful = replace(problem, keeps_to_rows=True)
+        yield careful, roadmap.route(price + risk + roadmap.unseen), 1.0
+        if so_far[-1].certificate.probability > 0.5:
+            yield careful, roadmap.route(0.1 * price + risk + roadmap.unseen), 10.0
     own_costs = problem.has_own_costs
     if first.reason != "out_of_reach" and (own_costs or first.certificate.probability > 0.5):
-        yield route, 10.0
+        yield problem, route, 10.0
     if own_costs and first.reason != "out_of_reach":
-        yield route, 300.0
+        yield problem, route, 300.0
     shares = np.linspace(0, 1, 30)
     short = first.reason in ("out_of_reach", "other_mode")
     for other in (roadmap.route(factor * price + risk) for factor in ((10, 100) if short else (0.05, 10))):
         if np.abs(along(other, shares) - along(route, shares)).max() > setting.survey.resolution.mean():
             route = other
-            yield route, 3.0
+            yield problem, route, 3.0
     if all(plan.certificate.reason == "other_mode" for plan in so_far):
         # The target can't be had without leaving the mode, so get as near as staying allows.
-        yield route, 3e3
+        yield problem, route, 3e3
 
 
 def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:

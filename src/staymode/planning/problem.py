@@ -28,7 +28,7 @@ _TOLERANCE = 0.025
 class Problem:
     """A checked problem. `target`, `tolerance` and the weights are scaled; NaN marks a free state.
 
-    If it `stops`, the system must stand still at the end.
+    If it `stops`, the system must stand still at the end. If it `keeps_to_rows`, unseen ground has a cost.
     """
 
     setting: Setting
@@ -45,6 +45,7 @@ class Problem:
     cost: UserCost | None
     seed: int
     stops: bool
+    keeps_to_rows: bool = False
 
     @classmethod
     def of(

@@ -13,6 +13,7 @@ from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
 from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array
+from staymode.model.survey import unseen_odds
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
@@ -84,6 +85,13 @@ class Roadmap:
         # Edges between nodes can cut a corner, so each node answers for the ground around it.
         odds = log_odds(self.setting, self.nodes, spread=np.diag((0.15 * resolution) ** 2))
         return np.logaddexp(0, -odds) / resolution.mean()
+
+    @cached_property
+    def unseen(self) -> Floats:
+        """−log Pr(seen ground) for a unit length at each node."""
+        survey, points = self.setting.survey, self.setting.gate_points(self.nodes)
+        odds = unseen_odds(points / survey.resolution, survey.anchors(points))
+        return np.logaddexp(0, odds) / survey.resolution.mean()
 
     def search(self, toll: Floats, source: int = 0) -> Tree:
         """The cost from `source` to each node, at `toll` a unit length, and the route to any of them."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from staymode.data import Floats
+from staymode.model.survey import ANCHORS
 from staymode.planning.costs import Objective, Stages
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import along, route_axes, state_box
@@ -31,9 +32,10 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
         np.zeros((steps, width, width)),
         np.ones(steps),
         np.zeros((steps, size)),
+        np.zeros((steps, ANCHORS, width)),
     )
     limits = setting.controls.scaled(setting.control_limits)
-    return Objective(stages, np.eye(controls), limits, steadiness=_STEADINESS)
+    return Objective(stages, np.eye(controls), limits, setting.survey.resolution, steadiness=_STEADINESS)
 
 
 def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) -> Floats:
