@@ -45,7 +45,15 @@ def vehicles(args):
     groups["Logged at 20 to 100 Hz"] = [outcome for vehicle, outcome in tried if vehicle.jet and vehicle.dt < 0.1]
     for vehicle, outcome in sorted(tried, key=lambda pair: family(pair[0])):
         groups.setdefault(family(vehicle), []).append(outcome)
-    header = "Family", "Vehicles", "Modes right", "Certified", "False certificates", "Fewest that stay", "Miss, m: median, worst"
+    header = (
+        "Family",
+        "Vehicles",
+        "Modes right",
+        "Certified",
+        "False certificates",
+        "Fewest that stay",
+        "Miss, m: median, worst",
+    )
     table(f"Seeds {seeds[0]} to {seeds[-1]}", header, (summarised(*group) for group in groups.items()))
 
 
@@ -62,7 +70,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{' or '.join(parts)}; by default all")
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--count", type=int, default=100, help="vehicles with a jet; each case gets a tenth as many seeds")
+    parser.add_argument(
+        "--count", type=int, default=100, help="vehicles with a jet; each case gets a tenth as many seeds"
+    )
     parser.add_argument("--only", nargs="+", metavar="NAME", help="the cases to run")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):

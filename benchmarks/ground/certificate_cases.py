@@ -5,9 +5,9 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
-from ground.points import NOISE, START, TARGET, World, calm_step, disc, straight
 
 import staymode as sm
+from ground.points import NOISE, START, TARGET, World, calm_step, disc, straight
 from staymode import envs
 from staymode.storage import write_plan_table
 
@@ -109,8 +109,12 @@ def drag_and_breeze(states, controls, noise):
 def miss_under_drag_and_a_breeze(seed):
     world = World(calm=lambda x, u, rng: drag_and_breeze(x, u, rng.normal(0, NOISE, x.shape)))
     model, rng = sm.fit(world.log(seed, controls=(4, 4))), np.random.default_rng(seed)
-    plans = [sm.plan(model, start, -start) for start in rng.uniform(1, 2.3, (4, 2)) * [[1, 1], [1, -1], [-1, 1], [-1, -1]]]
-    misses = [np.abs(world.fly(plan)[1] - plan.certificate.states[-1]) / plan.certificate.deviations[-1] for plan in plans]
+    plans = [
+        sm.plan(model, start, -start) for start in rng.uniform(1, 2.3, (4, 2)) * [[1, 1], [1, -1], [-1, 1], [-1, -1]]
+    ]
+    misses = [
+        np.abs(world.fly(plan)[1] - plan.certificate.states[-1]) / plan.certificate.deviations[-1] for plan in plans
+    ]
     return np.max(misses) < 2 and any(plan.certified for plan in plans)
 
 
@@ -138,7 +142,7 @@ def mpc_keeps_the_cost(seed):
 
     world, rng = World(), np.random.default_rng(seed)
     model = sm.fit(world.log(seed))
-    plan = sm.plan(model, START + [0, 0.1], TARGET, cost=obstacle)
+    plan = sm.plan(model, [-2, 0.1], TARGET, cost=obstacle)
     # From the far side of the obstacle, the straight way back to the planned path leads through it.
     mpc, path = sm.MPC(model, plan), [plan.states[0]]
     for step in range(30):
@@ -158,7 +162,9 @@ def failed_plan_says_so(seed):
 def explored_at_another_step(seed):
     room = envs.room1(exploring=True)
     try:
-        sm.explore(room, sm.Transitions(*room.sample_near_start(seed=seed), dt=2 * room.dt), room.target, episodes=1)
+        sm.explore(
+            room, sm.Transitions(*room.sample_near_start(seed=seed), dt=2 * room.dt), room.target, max_episodes=1
+        )
     except sm.InputError as error:
         return "step" in str(error)
     return False

@@ -57,17 +57,24 @@ class World:
         for _ in range(steps):
             controls.append(law(path[-1]))
             path.append(self.step(path[-1], controls[-1], rng))
-            stayed &= ~np.broadcast_to(self.patch(path[-2] + along * (path[-1] - path[-2]), controls[-1]), (9, flights)).any(axis=0)
+            stayed &= ~np.broadcast_to(
+                self.patch(path[-2] + along * (path[-1] - path[-2]), controls[-1]), (9, flights)
+            ).any(axis=0)
         return np.array(path), np.array(controls), stayed
 
     def logged_flights(self, law, start, steps, flights, seed):
-        path, controls, _ = (np.swapaxes(part, 0, -2) if part.ndim == 3 else part for part in self.flights(law, start, steps, flights, seed))
+        path, controls, _ = (
+            np.swapaxes(part, 0, -2) if part.ndim == 3 else part
+            for part in self.flights(law, start, steps, flights, seed)
+        )
         return sm.Transitions(*map(np.concatenate, (path[:, :-1], controls, path[:, 1:])))
 
     def fly(self, plan, flights=1000, seed=0):
         """The share of flights that stay out of the patch, and their mean end."""
         controller = plan.controller()
-        path, _, stayed = self.flights(lambda x: controller.act(x).control, plan.states[0], len(plan.controls), flights, seed)
+        path, _, stayed = self.flights(
+            lambda x: controller.act(x).control, plan.states[0], len(plan.controls), flights, seed
+        )
         return stayed.mean(), path[-1].mean(axis=0)
 
     def goes_round(self, model, start=START, target=TARGET, **options):

@@ -2,10 +2,10 @@
 
 import gymnasium as gym
 import numpy as np
-from ground.certificate_cases import drag_and_breeze, slipping
-from ground.points import NOISE, START, TARGET, World, disc
 
 import staymode as sm
+from ground.certificate_cases import drag_and_breeze, slipping
+from ground.points import NOISE, START, TARGET, World, disc
 
 
 def one_arc_flown_often(seed):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from ground.vehicles import CALM, IN_JET
 from scipy.stats import binom
 
 import staymode as sm
+from ground.vehicles import CALM, IN_JET
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from ground.trial import map_scores, try_vehicle
-from ground.vehicles import Jet, Vehicle
 
 import staymode as sm
+from ground.trial import map_scores, try_vehicle
+from ground.vehicles import Jet, Vehicle
 
 STEADY = Jet(smooth=True, gusts=0.0)
 
@@ -21,7 +21,9 @@ def lag_with_differenced_velocity(seed):
     model, (start, target) = sm.fit(data), vehicle.task()
     plan = sm.plan(model, [*start, 0, 0], [*target.values(), None, None], feedback=True)
     stayed = vehicle.fly(plan, observe=lambda now, last: np.hstack([now, (now - last) / vehicle.dt])).stay_rate
-    return min(map_scores(model, data.states, vehicle.strength(data.states))) >= 0.9 and plan.certified and stayed >= 0.95
+    return (
+        min(map_scores(model, data.states, vehicle.strength(data.states))) >= 0.9 and plan.certified and stayed >= 0.95
+    )
 
 
 def steady_jet_under_tracker_noise(seed):

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from staymode.data import Floats
 from staymode.gp.runtime import Array
-from staymode.model.survey import FLANK, UNSEEN
+from staymode.model.reach import FLANK
+from staymode.model.survey import UNSEEN
 from staymode.rollout.sampling import Flown
 from staymode.rollout.setting import Setting
 
@@ -16,34 +18,33 @@ _OVERHANG = 0.05
 _LOOKS_EVERY = 0.4
 
 
+CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits")
+_MOST_CHECKS = 64
+
+
 class Hazards(NamedTuple):
-    """(T + 1, S) booleans for each step of each flight. The first three name reasons for failing."""
-
-    unseen: Array
-    boundary: Array
-    state_limits: Array
-    bad_state: Array  # at the state itself, leaving aside the line to the next
+    causes: Array  # (causes, T + 1, S): whether each of `CAUSES` spoils each step of each flight
+    bad_state: Array  # (T + 1, S): at the state itself, leaving aside the line to the next
+    sides: Array  # how many steps pass each side of the log's hull
 
 
-def find_hazards(setting: Setting, flown: Flown, rng: np.random.Generator) -> Hazards:
-    """A flight fails where the drawn gate says so, where no row vouches for it, or where the nearest row objects."""
+def find_hazards(
+    setting: Setting, flown: Flown, rng: np.random.Generator, control_bounds: Floats | None = None
+) -> Hazards:
+    """A flight fails where the drawn gate says so, where the log doesn't vouch for it, or where the nearest row objects."""
     dynamics, survey, model = setting.host, setting.survey, setting.model
     states = np.nan_to_num(flown.states, nan=1e6).clip(-1e6, 1e6)
     moves = np.diff(states, axis=0, append=states[-1:])
 
     # The survey is coarser than the gate, so half as many points serve.
     counts = (flown.checks + 1) // 2
-    step, firsts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
-    along = ((np.arange(len(step)) - firsts[step]) / counts[step])[:, None, None]
-    points = dynamics.gate_points(states[step] + along * moves[step], flown.controls[step])
+    step, firsts, on_the_way = _along(counts, states, moves)
+    points = dynamics.gate_points(on_the_way, flown.controls[step])
     seen = survey.mode_seen(points)
     objects = (seen != UNSEEN) & ~np.isin(seen, setting.desired)
-    # A patch that lies beside a line of rows can reach in between them, so the ground nearby must be seen too.
-    middle = np.median(points[firsts], axis=1) / survey.resolution
-    gone = np.append(0, np.linalg.norm(np.diff(middle, axis=0), axis=1).cumsum())
-    look = np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]
-    aside = FLANK * survey.resolution * rng.standard_normal((*states.shape[:2], points.shape[2]))[look[step]]
-    seen[survey.mode_seen(points + aside) == UNSEEN] = UNSEEN
+    seen[
+        survey.mode_seen(points + survey.resolution * _aside(points[firsts] / survey.resolution, rng)[step]) == UNSEEN
+    ] = UNSEEN
 
     low, high = setting.states.scaled(model.state_limits)
     wrapped = dynamics.difference(states, np.zeros(1))
@@ -63,7 +64,52 @@ def find_hazards(setting: Setting, flown: Flown, rng: np.random.Generator) -> Ha
     if len(others) and doubted.any():
         points = dynamics.gate_points(where[doubted], flown.controls[doubted]) / survey.resolution
         bordering[doubted] = KDTree(others).query(points)[0] < 1
+    beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     boundary = (bordering | np.logical_or.reduceat(objects, firsts)) & ~unseen
     bad_state = ~flown.drew_desired | (seen[firsts] == UNSEEN) | objects[firsts] | beyond
-    return Hazards(unseen | (doubted & ~bordering), boundary, broken, bad_state)
+    low, high = (-np.inf, np.inf) if control_bounds is None else control_bounds
+    overdriven = ((flown.controls < low) | (flown.controls > high)).any(axis=2)
+    strange, sides = _outside_the_hull(setting, states, flown.controls)
+    causes = np.array([unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven])
+    return Hazards(causes, bad_state | strange, sides)
+
+
+def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:
+    """So many points along each step: the step that each belongs to, each step's first, and the states there."""
+    step, firsts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
+    shares = (np.arange(len(step)) - firsts[step]) / counts[step]
+    return step, firsts, states[step] + shares[:, None, None] * moves[step]
+
+
+def _aside(points: Floats, rng: np.random.Generator) -> Floats:
+    """Where each of (T + 1, S) points, in resolutions, looks beside the path.
+
+    A patch that lies beside a line of rows can reach in between them, so the ground nearby must be seen too.
+    """
+    gone = np.append(0, np.linalg.norm(np.diff(np.median(points, axis=1), axis=0), axis=1).cumsum())
+    return FLANK * rng.standard_normal(points.shape)[np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]]
+
+
+def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, rng: np.random.Generator) -> Array:
+    """The steps that cross a gap too small for the gate's rows to show."""
+    coverage = setting.model.mixture.coverage
+    if not (coverage and coverage.ground):
+        return np.zeros(states.shape[:2], bool)
+    located = setting.located(states, controls)
+    lengths = np.linalg.norm(np.diff(located, axis=0, append=located[-1:]), axis=2).max(axis=1)
+    step, firsts, on_the_way = _along(np.ceil(3 * lengths).clip(1, _MOST_CHECKS).astype(int), states, moves)
+    points = setting.located(on_the_way, controls[step])
+    covered = coverage.ground.covers(points) & coverage.ground.covers(points + _aside(located, rng)[step])
+    return np.logical_or.reduceat(~covered, firsts)
+
+
+def _outside_the_hull(setting: Setting, states: Floats, controls: Floats) -> tuple[Array, Array]:
+    """The steps whose speeds, controls and context were never logged together, and the count past each side."""
+    coverage, outside = setting.model.mixture.coverage, np.zeros(states.shape[:2], bool)
+    sides = np.zeros(len(coverage.bounds) if coverage else 0, int)
+    for step in range(len(states) - 1 if coverage else 0):
+        assert coverage is not None
+        passed = coverage.passes(setting.host.hull_points(states[step], controls[step], states[step + 1]))
+        outside[step], sides = passed.any(axis=1), sides + passed.sum(axis=0)
+    return outside, sides

@@ -11,6 +11,12 @@ from staymode.data.printing import Printable, numbers
 # reason: what happened, what to try
 REASONS = {
     "unseen": ("the path crosses unseen ground", "Log transitions there, or explore"),
+    "disturbed": (
+        "the path crosses ground that the log shows to be disturbed",
+        'Go round it, or fit with modes="auto" to give it a mode',
+    ),
+    "unreliable": ("the model fails its own checks", "Log more of what the system does"),
+    "imprecise": ("the flights may end too far from the target", "Fly it with feedback"),
     "boundary": (
         "the path comes too near a boundary between modes",
         "Fly it with feedback, or log more transitions there",
@@ -34,15 +40,16 @@ REASONS = {
 
 @dataclass(frozen=True)
 class Failure:
-    """One of `REASONS`, the step at which it arises, and the expected state there."""
+    """One of `REASONS`, the step at which it arises, and the expected state there. `advice` replaces the usual."""
 
     reason: str
     step: int
     state: Floats
+    advice: str = ""
 
     def __str__(self) -> str:
         what, advice = REASONS[self.reason]
-        return f"{what}, at step {self.step} near {numbers(self.state)}. {advice}."
+        return f"{what}, at step {self.step} near {numbers(self.state)}. {self.advice or advice}."
 
     def to_dict(self) -> dict[str, Any]:
         return {"reason": self.reason, "step": self.step, "state": self.state.tolist(), "message": str(self)}
@@ -56,6 +63,9 @@ class Judged(Printable):
     @property
     def certified(self) -> bool:
         return self.failure is None
+
+    def __bool__(self) -> bool:
+        return self.certified
 
     @property
     def reason(self) -> str | None:
@@ -71,12 +81,14 @@ class Certificate(Judged):
     """The evidence that a path stays in the desired modes, from `draws` simulated flights.
 
     probability: the share of those flights that stayed all the way.
-    lower_bound: what that share proves at 99% confidence. To be certified it must reach 1 − delta.
+    lower_bound: the share that stays in all but 1% of the worlds that the data allow. It must reach 1 − delta.
     step_probabilities: (T + 1,) the share in a desired mode at each state, whatever came before (4.41).
     survival: (T + 1,) the share that has stayed through each step.
     states, deviations: (T + 1, D) the flights' mean and standard deviation.
     feedback: whether the promise is for flight under the plan's feedback gains.
     modes: how many the model has, or None if that isn't known.
+    desired_in_words: what kind of mode the desired one is.
+    end_error: (D,) the standard deviation of a world's mean end about the overall mean.
     """
 
     delta: float
@@ -91,18 +103,17 @@ class Certificate(Judged):
     deviations: Floats
     failure: Failure | None
     modes: int | None = None
-
-    def __bool__(self) -> bool:
-        return self.certified
+    desired_in_words: str = ""
+    end_error: Floats | None = None
 
     @property
     def evidence(self) -> str:
-        modes = " or ".join(map(str, self.desired))
+        modes = " or ".join(map(str, self.desired)) + f" ({self.desired_in_words})" * bool(self.desired_in_words)
+        alone = " The model has one mode: nothing was found to avoid but ground that it can't vouch for."
         return (
             f"{self.probability:.1%} of {self.draws:,} simulated flights{' with feedback' * self.feedback} stay in "
-            f"mode {modes} (at least {self.lower_bound:.1%}; {1 - self.delta:.1%} is needed)."
-            + " The model has one mode: nothing was found to avoid but ground that it can't vouch for."
-            * (self.modes == 1)
+            f"mode {modes}. At least {self.lower_bound:.1%} do in 99% of the worlds that the data allow, and "
+            f"{1 - self.delta:.1%} is needed.{alone * (self.modes == 1)}"
         )
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The certificate (Definition 4.1.1): fly posterior draws until the risk is known to be under or over delta."""
+"""The certificate (Definition 4.1.1): draw worlds from the posterior, and fly in each until their risks are clear."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,19 +8,20 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from staymode import limits
-from staymode.certificate.hazards import find_hazards
+from staymode.certificate.diagnosis import diagnose, model_fault, words_for_modes
+from staymode.certificate.hazards import Hazards, find_hazards
+from staymode.certificate.laws import AnyLaw, is_controller, linear_law
 from staymode.certificate.result import Certificate, Failure
+from staymode.certificate.worlds import EXCEPTIONS, error_of_mean, worst_risk
 from staymode.data import Floats, Transitions, as_count, as_probability, as_rows
 from staymode.errors import InputError
 from staymode.gp.runtime import numerical
 from staymode.model import Model
+from staymode.model.priors import positive
 from staymode.rollout.policy import Policy
-from staymode.rollout.propagation import moments
-from staymode.rollout.sampling import BATCH, fly
+from staymode.rollout.sampling import BATCH, Flown, draw_worlds, fly
 from staymode.rollout.setting import Desired, Limits, Setting
 
-_MISTAKE = 0.01
-_CAUSES = ("unseen", "boundary", "state_limits")
 # The data's own extremes fall just short of a controller's real limits.
 _CONTROL_SLACK = 0.01
 
@@ -29,43 +30,66 @@ _CONTROL_SLACK = 0.01
 def certify(
     model: Model,
     start: ArrayLike,
-    controls: ArrayLike,
+    controls: Any,
     delta: float = 0.05,
     *,
     desired: Desired = None,
     gains: ArrayLike | None = None,
     reference: ArrayLike | None = None,
+    horizon: int | None = None,
+    start_deviation: ArrayLike | None = None,
     control_limits: Limits = None,
     state_limits: Limits = None,
     context: ArrayLike | None = None,
     past: Transitions | Floats | None = None,
     seed: int = 0,
 ) -> Certificate:
-    """Whether (T, U) `controls` from `start` stay in the desired mode with probability 1 − `delta`.
+    """Whether, in all but 1% of the worlds that the data allow, 1 − `delta` of flights stay in the desired mode.
 
-    That is for the whole path, the straight lines between steps too. Unseen ground counts as leaving.
+    That is for the whole path, the straight lines between steps too. Whatever the log didn't cover counts as leaving.
 
+    start: a state, or (N, D) states from which each flight draws its own.
+    controls: (T, U) controls; or a controller, such as `plan.controller()` or an `MPC`; or a function of the state,
+        or of the step and the state. A controller is copied and `reset` for each flight, and then `act` is called.
     desired: a mode or several. By default, the start's.
     gains: (T, U, D), to certify the feedback law u = control + gain · (state − reference), within limits.
         For a model with memory it may be as wide as a plan's `full_gains`, and act on the past steps too.
     reference: the states that the gains act around. By default, the expected open-loop path.
+    horizon: the steps for which to fly a function, or a controller that has no plan to say.
+    start_deviation: the standard deviation of each state about `start`.
     control_limits, state_limits: (low, high). Breaking either fails the certificate.
     context: the value that the model's context columns will hold.
     past: for a model with memory, the transitions that led to `start`. By default the system starts from rest.
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
-    setting = Setting.of(model, start, context=context, past=past, **where)
-    rows = setting.checked_controls(controls)
-    policy = Policy.open_loop(setting, setting.controls.scaled(rows))
-    if gains is not None:
-        policy = _with_feedback(setting, policy, gains, reference)
-    certificate = assess(setting, policy, checked_delta(delta), as_count("seed", seed, 2**63, least=0))
+    starts = as_rows("start", start) if np.ndim(start) == 2 and np.size(start) else None
+    setting = Setting.of(model, start if starts is None else starts[0], context=context, past=past, **where)
+    setting = _spread(setting, starts, start_deviation)
     low, high = setting.control_limits
     slack = (_CONTROL_SLACK if control_limits is None else 1e-9) * (high - low)
+    delta, seed = checked_delta(delta), as_count("seed", seed, 2**63, least=0)
+    if is_controller(controls):
+        if gains is not None or reference is not None:
+            raise InputError("gains and reference go with an array of controls, and a controller has its own.")
+        bounds = setting.controls.scaled(np.array([low - slack, high + slack]))
+        return assess(setting, AnyLaw.of(setting, controls, horizon), delta, seed, control_bounds=bounds)
+    rows = setting.checked_controls(controls)
+    if horizon not in (None, len(rows)):
+        raise InputError(f"horizon is {horizon!r}, but there are controls for {len(rows)} steps.")
+    certificate = assess(setting, linear_law(setting, rows, gains, reference), delta, seed)
     if (outside := ((rows < low - slack) | (rows > high + slack)).any(axis=1)).any():
         step = int(outside.argmax())
         return replace(certificate, failure=Failure("control_limits", step, certificate.states[step]))
     return certificate
+
+
+def _spread(setting: Setting, starts: Floats | None, deviation: ArrayLike | None) -> Setting:
+    if starts is not None:
+        setting = replace(setting, start_offsets=setting.model.schema.difference(starts, starts[0]))
+    if deviation is not None:
+        sizes = positive("start_deviation", np.asarray(deviation, dtype=float) + 1e-300, len(setting.start))
+        setting = replace(setting, start_deviation=sizes)
+    return setting
 
 
 def checked_delta(delta: float) -> float:
@@ -76,84 +100,78 @@ def checked_delta(delta: float) -> float:
     return float(delta)
 
 
-def _with_feedback(setting: Setting, policy: Policy, gains: ArrayLike, reference: ArrayLike | None) -> Policy:
-    steps, controls, full = policy.gains.shape
-    if np.shape(gains) not in (policy.gains.shape, (steps, controls, len(setting.start))):
-        raise InputError(f"gains must have shape {policy.gains.shape}, but its shape is {np.shape(gains)}.")
-    checked = as_rows("gains", np.reshape(gains, (steps * controls, -1)))
-    checked = np.pad(checked, [(0, 0), (0, full - checked.shape[1])]).reshape(policy.gains.shape)
-    path = moments(setting, policy, "linearised")[0][:-1]
-    if reference is not None:
-        given = setting.states.scaled(as_rows("reference", reference, len(setting.start)))
-        if len(given) < len(path):
-            raise InputError(f"reference needs a state for each of {len(path)} steps, but it has {len(given)}.")
-        path = path + setting.host.difference(given[: len(path)], path)
-    return replace(policy, gains=checked / setting.gain_units, reference=setting.with_memory(path, policy.controls))
+def assess(
+    setting: Setting,
+    law: Policy | AnyLaw,
+    delta: float,
+    seed: int,
+    *,
+    attempt: int = 0,
+    control_bounds: Floats | None = None,
+) -> Certificate:
+    """The certificate for a scaled law. Each world gets more flights until the answer is clear.
 
-
-def assess(setting: Setting, policy: Policy, delta: float, seed: int) -> Certificate:
-    """The certificate for a scaled policy. The draws quadruple until the answer is clear."""
-    rng = np.random.default_rng([seed, 1])
-    looks = [BATCH * 4**look for look in range(6) if look < 2 or BATCH * 4**look < 500 / delta]
-    # Each look may be the one that errs, so they share the 1% between them.
-    level = _MISTAKE / len(looks)
-    sums: dict[str, Any] = {}
-    draws = 0
-    for wanted in looks:
-        while draws < wanted:
-            batch = _tally(setting, policy, rng)
-            sums = {name: sums.get(name, 0) + value for name, value in batch.items()}
-            draws += BATCH
-        stayed = sums["survival"][-1]
-        lower = float(betaincinv(stayed, draws - stayed + 1, level)) if stayed else 0.0
-        upper = float(betaincinv(stayed + 1, draws - stayed, 1 - level)) if stayed < draws else 1.0
-        if lower >= 1 - delta or upper < 1 - delta:
+    Each `attempt` has draws of its own. A flight fails if a control passes the scaled `control_bounds`.
+    """
+    rng, tally = np.random.default_rng([seed, 1 + attempt]), _Tally()
+    steps = len(law.controls) if isinstance(law, Policy) else law.steps
+    worlds, most = draw_worlds(setting, steps, rng), max(8, int(0.7 / delta))
+    for flights in sorted({1, most, *(2 * 4**look for look in range(7) if 2 * 4**look < most)}):
+        while len(tally.ends) < flights:
+            flown = fly(setting, law, rng, worlds)
+            tally.add(flown, find_hazards(setting, flown, rng, control_bounds))
+        failed, draws = int(tally.failures.sum()), flights * BATCH
+        # If even the average world breaks the promise, so do more than a few.
+        hopeless = failed > 0 and betaincinv(failed, draws - failed + 1, EXCEPTIONS) > delta + EXCEPTIONS
+        if flights == 1 and not hopeless:
+            continue
+        risk = worst_risk(tally.failures, flights)
+        if hopeless or risk <= delta or (flights >= 8 and risk > 10 * delta):
             break
-    mean = sums["states"] / draws
-    deviations = np.sqrt(np.maximum(sums["squares"] / draws - mean**2, 0)) * setting.states.scale
-    states, survival = setting.user_states(mean), sums["survival"] / draws
-    failure = None if lower >= 1 - delta else _diagnose(sums, draws, states)
-    feedback = bool(np.any(policy.gains))
-    by_step = sums["good"] / draws
+    mean = tally.sums["states"] / draws
+    states, survival = setting.user_states(mean), tally.sums["survival"] / draws
+    feedback = not isinstance(law, Policy) or bool(np.any(law.gains))
+    failure = model_fault(setting)
+    if failure is None and (hopeless or risk > delta):
+        failure = diagnose(setting, tally.sums, draws, states, feedback)
     return Certificate(
-        delta,
-        float(survival[-1]),
-        lower,
-        draws,
-        setting.desired,
-        feedback,
-        by_step,
-        survival,
-        states,
-        deviations,
-        failure,
-        setting.model.modes,
+        delta=delta,
+        probability=float(survival[-1]),
+        lower_bound=min(1 - risk, float(survival[-1])),
+        draws=draws,
+        desired=setting.desired,
+        feedback=feedback,
+        step_probabilities=tally.sums["good"] / draws,
+        survival=survival,
+        states=states,
+        deviations=np.sqrt(np.maximum(tally.sums["squares"] / draws - mean**2, 0)) * setting.states.scale,
+        failure=failure,
+        modes=setting.model.modes,
+        desired_in_words=words_for_modes(setting),
+        end_error=error_of_mean(np.array(tally.ends)) * setting.states.scale,
     )
 
 
-def _tally(setting: Setting, policy: Policy, rng: np.random.Generator) -> dict[str, Floats]:
-    flown = fly(setting, policy, rng)
-    hazards = find_hazards(setting, flown, rng)
-    causes = np.array([getattr(hazards, cause) for cause in _CAUSES])
-    states = np.nan_to_num(flown.states).clip(-1e6, 1e6)
-    return {
-        "survival": (~np.logical_or.accumulate(causes.any(axis=0))).sum(axis=1),
-        "good": (~hazards.bad_state).sum(axis=1),
-        "causes": causes.sum(axis=2),
-        "flights": causes.any(axis=1).sum(axis=1),
-        "states": states.sum(axis=1),
-        "squares": (states**2).sum(axis=1),
-    }
+class _Tally:
+    """Sums over all the flights so far, each world's count of failures, and where each flight ended."""
 
+    def __init__(self) -> None:
+        self.sums: dict[str, Any] = {}
+        self.failures = np.zeros(BATCH, np.int64)
+        self.ends: list[Floats] = []
 
-def _diagnose(sums: dict[str, Any], draws: int, states: Floats) -> Failure:
-    """The cause that spoils the most flights, at the step where it is worst."""
-    through = sums["causes"][_CAUSES.index("boundary")] > 0.9 * draws
-    if through.any():
-        step = int(through.argmax())
-        inside = step == 0 and sums["good"][0] < 0.1 * draws
-        return Failure("start_mode" if inside else "other_mode", step, states[step])
-    cause = int(sums["flights"].argmax())
-    worst = np.flatnonzero(sums["causes"][cause] >= 0.95 * sums["causes"][cause].max())
-    step = int(worst[len(worst) // 2])
-    return Failure(_CAUSES[cause], step, states[step])
+    def add(self, flown: Flown, hazards: Hazards) -> None:
+        left = np.logical_or.accumulate(hazards.causes.any(axis=0))
+        states = np.nan_to_num(flown.states).clip(-1e6, 1e6)
+        batch = {
+            "survival": (~left).sum(axis=1),
+            "good": (~hazards.bad_state).sum(axis=1),
+            "causes": hazards.causes.sum(axis=2),
+            "flights": hazards.causes.any(axis=1).sum(axis=1),
+            "sides": hazards.sides,
+            "states": states.sum(axis=1),
+            "squares": (states**2).sum(axis=1),
+        }
+        self.sums = {name: self.sums.get(name, 0) + value for name, value in batch.items()}
+        self.failures += left[-1]
+        self.ends.append(states[-1])

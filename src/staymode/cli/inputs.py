@@ -65,6 +65,7 @@ class Inputs:
         known: dict[str, Any] = {}
         if self.table:
             schedule = read_plan_table(self.table, names)
+            known = {} if schedule.control_limits is None else dict(control_limits=schedule.control_limits)
         elif self.plan:
             schedule, promised = Schedule.of(self.plan), self.plan.certificate
             known = dict(delta=promised.delta, desired=promised.desired)

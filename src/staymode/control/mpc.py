@@ -1,5 +1,6 @@
 """Flying a plan with feedback: replan from the measured state at every step."""
 
+import copy
 import time
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
+from staymode.control.alarm import Alarm
 from staymode.control.escape import Escape
 from staymode.data import Floats, as_count
 from staymode.errors import InputError
@@ -14,7 +16,7 @@ from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
 from staymode.planning import Plan
-from staymode.planning.costs import Objective
+from staymode.planning.costs import Objective, UserCost
 from staymode.planning.direct import gate_spreads
 from staymode.planning.roadmap import Roadmap, along, travelled
 from staymode.planning.solver import Solution, solve
@@ -30,6 +32,10 @@ _MEMORY = 6
 _AT_THE_END = 40.0
 # A surprise of more than this share of a state's range is a knock, not a steady disturbance.
 _KNOCK = 0.05
+# Relative to each output's own variance. Errors this small are the model's, and no surprise.
+_LEAST_NOISE = 1e-4
+# A scaled state this large lies outside the data by half their range.
+_FAR_OUT = 2.0
 
 
 @compiled
@@ -42,10 +48,19 @@ class MPC:
 
     horizon: the steps looked ahead. By default the plan's, up to 20.
     deadline: seconds. An answer that takes longer is dropped for the fallback, the plan's own LQR law.
+    cost: as for `plan`. By default the plan's, which is lost if the plan has been through a file.
     """
 
     @numerical
-    def __init__(self, model: Model, plan: Plan, *, horizon: int | None = None, deadline: float | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        *,
+        horizon: int | None = None,
+        deadline: float | None = None,
+        cost: UserCost | None = None,
+    ) -> None:
         if not isinstance(plan, Plan) or plan.schema.inputs != model.schema.inputs:
             raise InputError(f"plan must be a staymode.Plan for the model's columns {model.schema.inputs}.")
         if deadline is not None and not deadline >= 0:
@@ -65,7 +80,7 @@ class MPC:
         path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
         self._planned = path, setting.controls.scaled(plan.controls)
         self._gains = with_feedback(setting, *self._planned).gains
-        self._objective = self._steady_objective(path, plan.certificate.delta)
+        self._objective = replace(self._steady_objective(path, plan.certificate.delta), user_cost=cost or plan.cost)
         self._escape = Escape(setting)
         self._roadmap = Roadmap(setting, path[-1])
         self._toll = 0.01 + self._roadmap.risk
@@ -91,8 +106,21 @@ class MPC:
         self._disturbance = np.zeros(self._path.shape[1])
         self._expected: Floats | None = None
         self._full, self._applied = self._setting.initial, self._setting.at_rest
-        self._started = False
-        self._guess = self._window(self._rest, 0)
+        self._started, self._guess = False, self._window(self._rest, 0)
+        dynamics = self._setting.host
+        noise = np.max([expert.noise for expert in dynamics.experts], axis=0)
+        self._alarm = Alarm(dynamics.gain * np.sqrt(noise + _LEAST_NOISE))
+
+    def __deepcopy__(self, _: dict[int, object]) -> "MPC":
+        """A controller in the same state. All that it shares with this one never changes."""
+        twin = copy.copy(self)
+        twin._alarm = copy.copy(self._alarm)
+        return twin
+
+    @property
+    def steps(self) -> int:
+        """The length of the plan."""
+        return len(self.plan.controls)
 
     @property
     def disturbance(self) -> Floats:
@@ -127,6 +155,10 @@ class MPC:
         self._full, self._started = np.append(here, memory), True
 
     def _observe(self, here: Floats, expected: Floats | None) -> None:
+        if np.abs(self._setting.host.difference(here, np.zeros(1))).max() > _FAR_OUT:
+            self._alarm.observe(np.full(len(here), np.inf))
+        elif expected is not None:
+            self._alarm.observe(here - expected)
         if expected is not None and np.abs(surprise := here - expected).max() < 2 * _KNOCK:
             self._surprises += 1
             # A model with memory follows a lasting push by itself, so only what is left over for long is added.
@@ -149,18 +181,18 @@ class MPC:
         if self.deadline is not None and time.perf_counter() - began > self.deadline:
             return self._fallback(), "late"
         self._expected = solution.states[1]
-        return solution.controls[0], "recovering" if outside else "ok"
+        return solution.controls[0], "recovering" if outside else "surprised" if self._alarm.sounding else "ok"
 
     def _solve(self, here: Floats) -> Solution:
         stages, left = self._objective.stages, len(self._rest) - self._step
         # Steps past the end count only once it is reached, so that holding there doesn't bend the arrival.
         ahead = np.arange(1, self.horizon + 1)
         live = (ahead <= left) | (left <= 0) | self.plan.stops
+        firmness = np.where((ahead >= left) & (not self.plan.stops), _AT_THE_END, 1.0)
         stages = replace(
             stages,
             reference=self._window(self._path, self._step + 1),
-            tracking=stages.tracking
-            * (live * np.where(ahead >= left, 1.0 if self.plan.stops else _AT_THE_END, 1.0))[:, None, None],
+            tracking=stages.tracking * (live * firmness)[:, None, None],
             rest=self._window(self._rest, self._step),
             state_limits=np.where(live[:, None, None], stages.state_limits, [[-np.inf], [np.inf]]),
             offsets=np.tile(self._disturbance, (self.horizon, 1)),

@@ -179,7 +179,7 @@ class ExpertFitter:
         sums = regression.accumulate(basis, prior_mean, self.x, self.y, weights)
         gp = regression.posterior(basis, prior_mean, variance, sums, noise)
         gp, noise, logs = to_numpy((gp, noise, logs))
-        errors, captured, missed = self._held_out(gp, noise, weights)
+        errors, captured, missed = held_out(gp, noise, self.x, self.y, weights, self._stretches)
         variances = captured + missed + noise
         correlation = _correlation(errors / np.sqrt(variances), weights)
         expert = Expert(
@@ -193,26 +193,6 @@ class ExpertFitter:
         short = bool((weights @ missed > 0.05 * weights.sum() * (noise + 1e-6)).any())
         room = prior.inducing is None and slots < min(_MOST_SLOTS, weights.sum() / 2) and not self.small
         return ExpertFit(expert, prior, logs, weights, errors, variances, short and room)
-
-    def _held_out(self, gp: SparseGP, noise: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's error and the two parts of its epistemic variance, with that row or its fold left out."""
-        if self._stretches is None:
-            mean, captured, missed = map_rows(predict_parts, gp, self.x)
-            # Taking a row back out of a Gaussian posterior is a rank-one change.
-            kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
-            return (self.y - mean) / kept, captured / kept, missed
-        features, missed = gp.basis.features(self.x)
-        errors, captured = self.y - (gp.mean @ features).T, np.empty_like(self.y)
-        for output, root in enumerate(gp.root):
-            # In these coordinates the posterior's precision is the identity, and a fold's rows are taken out of it.
-            whitened = root.T @ features
-            for rows in self._stretches.folds:
-                own = whitened[:, rows]
-                weighted = own * (weights[rows] / noise[output])
-                spread = np.linalg.inv((1 + 1e-9) * np.eye(len(own)) - weighted @ own.T) @ own
-                errors[rows, output] += weighted @ errors[rows, output] @ spread
-                captured[rows, output] = np.abs((own * spread).sum(axis=0))
-        return errors, captured, missed[:, None] * gp.signal_variance
 
     def linear_residual(self, weights: Floats) -> Floats:
         """Each output's variance that a linear regression leaves unexplained."""
@@ -273,6 +253,30 @@ class ExpertFitter:
         terms = 1.0 * np.append(prior.mean != "zero", self._blind | (prior.mean == "linear"))
         floor = self.noise_floor * ("noise_variance" not in prior.frozen)
         return _Hyperprior(centres, precisions, frozen, floor, shortest, terms), starts
+
+
+def held_out(
+    gp: SparseGP, noise: Floats, x: Floats, y: Floats, weights: Floats, stretches: Stretches | None
+) -> tuple[Floats, Floats, Floats]:
+    """Each row's error and the two parts of its epistemic variance, with that row or its fold taken out of `gp`."""
+    if stretches is None:
+        mean, captured, missed = map_rows(predict_parts, gp, x)
+        # Taking a row back out of a Gaussian posterior is a rank-one change.
+        kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
+        return (y - mean) / kept, captured / kept, missed
+    features, missed = gp.basis.features(x)
+    errors, captured = y - (gp.mean @ features).T, np.empty_like(y)
+    for output, root in enumerate(gp.root):
+        # In these coordinates the posterior's precision is the identity, and a fold's rows are taken out of it.
+        whitened = root.T @ features
+        for rows in stretches.folds:
+            own = whitened[:, rows]
+            weighted = own * (weights[rows] / noise[output])
+            values, axes = np.linalg.eigh(weighted @ own.T)
+            spread = (axes / np.maximum(1 - values, 1e-6)) @ (axes.T @ own)
+            errors[rows, output] += weighted @ errors[rows, output] @ spread
+            captured[rows, output] = (own * spread).sum(axis=0)
+    return errors, captured, missed[:, None] * gp.signal_variance
 
 
 def linear_fit(design: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:

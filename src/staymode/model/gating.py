@@ -19,8 +19,9 @@ from staymode.model.mixture import Mixture
 from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.places import place_states
 from staymode.model.priors import GatePrior, positive
+from staymode.model.reach import one_a_spot, reach
 from staymode.model.scaling import Scaling
-from staymode.model.survey import Survey, clustered, margins, reach
+from staymode.model.survey import Survey, clustered, margins
 
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
 _PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}
@@ -91,11 +92,26 @@ class GateDesign:
         relevant = neighbours.relevant(found.shares[:, occupied]) if occupied.sum() > 1 else ()
         if not self.states:
             return relevant or self.candidates[:2]
+        if (
+            relevant
+            and not self.wary
+            and (commanded := self._commanded(neighbours, found.shares[:, occupied], relevant))
+        ):
+            return commanded
         places = self._places(neighbours.x, y, found)
         if self.wary and len(places) >= 2:
             # A few rows of another mode, all on one flight, can't show which inputs matter.
             relevant = tuple(index for index in relevant if index in places)
         return neighbours.with_places(relevant, places, 2 if relevant else 3) or self.candidates[:1]
+
+    def _commanded(self, neighbours: Neighbours, shares: Floats, states: Inputs) -> Inputs:
+        """Inputs with controls or context among them, if those tell the modes apart far better than the `states` do."""
+        loss = neighbours.loss(shares, states)
+        if loss < 0.3 * neighbours.loss(shares, ()):
+            return ()
+        wider = Neighbours(neighbours.x, neighbours.owners, range(self.scaling.present), fixed=False)
+        inputs = wider.relevant(shares)
+        return inputs if max(inputs) >= self.states and wider.loss(shares, inputs) < loss / 2 else ()
 
     def _places(self, x: Floats, y: Floats, found: Candidate) -> list[int]:
         """The states that say where the system is, as opposed to rates and headings, which move other states."""
@@ -111,10 +127,14 @@ class GateDesign:
         if self.prior.lengthscales is None:
             # An explorer's range is the environment's, which the scaling holds. A log's excludes its outliers.
             extent = np.ptp(points, axis=0) if len(points) and not self.wary else np.zeros(len(columns))
-            extent = np.where(np.isin(owners, scaling.angles), 2 * np.pi, np.where(extent > 1e-3, extent, 2))
-            return extent / _PATCHES[min(len(inputs), 4)]
+            return self.usual_resolution(np.where(np.isin(owners, scaling.angles), 2 * np.pi, extent), len(inputs))
         given = dict(zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates))))
-        return np.array([given[owner] for owner in owners]) / scaling.feature_scale[columns]
+        usual = self.usual_resolution(np.full(len(columns), 2.0), len(inputs)) * scaling.feature_scale[columns]
+        return np.array([given.get(owner, own) for owner, own in zip(owners, usual)]) / scaling.feature_scale[columns]
+
+    @staticmethod
+    def usual_resolution(extent: Floats, inputs: int) -> Floats:
+        return np.where(extent > 1e-3, extent, 2) / _PATCHES[min(inputs, 4)]
 
     def _slots(self, inputs: int, rows: int, resolution: Floats) -> int:
         usual = _SLOTS[min(inputs, 4)]
@@ -163,13 +183,19 @@ def regate(
         return mixture
     basis, resolution = gate.gp.basis, survey.resolution
     points, wild = features[:, gate.columns], responsibilities[:, -1] > 0.5
-    unexplained = np.vstack([survey.unexplained[: None if extend else 0], points[wild]])[-MOST_ROWS:]
+    unexplained, classes = points[wild][-MOST_ROWS:], max(2, mixture.modes)
     # Among many rows, tracker jumps fall close together by chance, so only a real share of a spot counts.
     if len(points) > MOST_ROWS and wild.any():
         nearest = KDTree(points / resolution, leafsize=64, balanced_tree=False).query(unexplained / resolution, 8)[1]
         # How many would have one other, or two, among their seven neighbours if they fell anywhere.
         by_chance = wild.sum() * bdtrc(np.arange(2), 7, wild.mean())
         unexplained = unexplained[wild[nearest].sum(axis=1) >= 2 + (by_chance > 0.1).sum()]
+    # No later row, however calm, makes an earlier hazard go away.
+    unexplained = np.vstack([survey.unexplained[: None if extend else 0], unexplained])
+    if len(unexplained) > MOST_ROWS:
+        unexplained = clustered(unexplained, resolution)
+        # Each spot is kept twice over, since it takes two to make a hazard.
+        unexplained = np.tile(unexplained[one_a_spot(unexplained / resolution)], (2, 1))
     used = ~wild & ~_near(points, clustered(unexplained, resolution), resolution)
     points, counts = points[used], np.pad(responsibilities[used, :-1], [(0, 0), (0, int(mixture.modes == 1))])
     if extend and len(points) + len(survey.modes) <= MOST_ROWS:
@@ -178,10 +204,10 @@ def regate(
     else:
         if extend:
             points = np.vstack([survey.rows.points, points])
-            counts = np.vstack([np.eye(gate.classes)[survey.modes] * survey.rows.weights[:, None], counts])
+            counts = np.vstack([np.eye(classes)[survey.modes] * survey.rows.weights[:, None], counts])
         rows = GateRows.merged(points, counts, resolution)
         labels = rows.evidence.argmax(axis=1)
-    depths = margins(rows.points, labels, resolution, gate.classes) * survey.territorial
+    depths = margins(rows.points, labels, resolution, classes) * survey.territorial
     basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, basis.size)
     if grow and basis.size < limits.INDUCING_POINTS and basis.features(rows.points[::8])[1].mean() > 0.01:
         basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, 2 * basis.size)

@@ -1,7 +1,7 @@
 """A fitted mixture of GP experts, from any inputs to any outputs."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,18 +11,22 @@ from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, numerical
 from staymode.gp.sparse import Compact, predict_parts
 from staymode.model import outliers
+from staymode.model.coverage import Coverage
 from staymode.model.expert import Expert, gaussian_log_density
-from staymode.model.gate import Gate, expected_log_probabilities
+from staymode.model.gate import Gate
 from staymode.model.prediction import Prediction
+from staymode.model.reach import Reach, one_a_spot, reach
+from staymode.model.residuals import Residuals
 from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
+from staymode.model.softmax import accurate_log_probabilities
 from staymode.model.survey import Survey
 
 
 @compiled
 def _gate_rows(gate: Compact, points: Array) -> tuple[Array, Array, Array]:
     mean, variance = gate.predict(points)
-    return mean, variance, expected_log_probabilities(mean, variance)
+    return mean, variance, accurate_log_probabilities(mean, variance)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Mixture:
     A regression with one mode has no gate and no survey. `span` is the (2, inputs) range of the data, and
     `centroids` the (K, inputs) middle of each mode's rows, both without any memory. NaN in a row's memory is a step
     that isn't known, and `amnesia` (history, K, P) is the variance that is added when only so many steps are.
+    A system's fit also measures its first modes' `residuals`, and the log's `coverage`.
     """
 
     scaling: Scaling
@@ -58,6 +63,8 @@ class Mixture:
     centroids: Floats
     record: FitRecord
     amnesia: Floats | None = None
+    residuals: tuple[Residuals, ...] = ()
+    coverage: Coverage | None = None
 
     @property
     def modes(self) -> int:
@@ -70,6 +77,23 @@ class Mixture:
     @property
     def gate_inputs(self) -> tuple[int, ...]:
         return () if self.gate is None else tuple(sorted(set(self.scaling.owners[self.gate.columns].tolist())))
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        """The states in which a way is found: those that the gate uses, and those that must be covered."""
+        states = {*self.gate_inputs, *(self.coverage.places if self.coverage else ())}
+        return tuple(sorted(index for index in states if index < len(self.scaling.output_scale)))
+
+    @cached_property
+    def reach(self) -> Reach:
+        """The finest check of whether ground has been seen."""
+        if self.coverage and self.coverage.ground:
+            return self.coverage.ground
+        assert self.gate is not None and self.survey is not None
+        resolution = self.survey.resolution
+        points = self.survey.rows.points / resolution
+        points = points[one_a_spot(points)]
+        return Reach(self.gate.columns, resolution, points, np.full(len(points), reach(resolution)))
 
     def gating(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The gating functions' mean and variance, and the modes' log probabilities (N, K)."""

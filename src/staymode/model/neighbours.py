@@ -4,6 +4,7 @@ The search over modes uses it, and so does the choice of the gate's inputs.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -84,13 +85,16 @@ class Neighbours:
         """The inputs to vote in before any modes are known."""
         return self.candidates if self.fixed or len(self.candidates) <= 2 else ()
 
+    def loss(self, shares: Floats, inputs: Inputs) -> float:
+        """How badly the rows near each row, in these inputs, predict its mode."""
+        return float(((shares - self.vote(inputs, shares)) ** 2).sum())
+
     def relevant(self, shares: Floats) -> Inputs:
         """The inputs that predict the modes, added one at a time for as long as each clearly helps."""
         if self.fixed:
             return self.candidates
 
-        def loss(inputs: Inputs) -> float:
-            return float(((shares - self.vote(inputs, shares)) ** 2).sum())
+        loss = partial(self.loss, shares)
 
         chosen: Inputs = ()
         while len(chosen) < min(MOST_GATE_INPUTS, len(self.candidates)):

@@ -12,10 +12,21 @@ SLOWEST_CHANGE = 1.0
 
 
 def place_states(features: Floats, owners: Array, increments: Floats, among: Sequence[int]) -> list[int]:
-    """Those of the inputs `among` that drive no other state, as rates and headings do."""
-    # How much of each increment's spread each feature accounts for.
+    """Those of the inputs `among` that are no rate or heading.
+
+    A rate accounts for much of another state's increment: more than the controls do, unless it also decays, as a
+    speed under a velocity command does. A place may drive another state too, through a current, but it does neither.
+    """
+    states = increments.shape[1]
     standardised = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-12)
     slopes = np.linalg.lstsq(standardised, increments - increments.mean(axis=0), rcond=1e-3)[0].T
-    others = owners != np.arange(increments.shape[1])[:, None]
-    drives = np.abs(slopes) / (increments.std(axis=0)[:, None] + 1e-3) * others
-    return [index for index in among if drives[:, owners == index].max() < 0.5]
+    # The share of each increment's spread that each feature accounts for.
+    slopes /= increments.std(axis=0)[:, None] + 1e-3
+    by_controls = np.linalg.norm(slopes[:, owners >= states], axis=1)
+
+    def is_rate(index: int) -> bool:
+        drives = np.abs(slopes[:, owners == index]).max(axis=1) * (np.arange(states) != index)
+        decays = index < states and slopes[index, index] < -0.3
+        return bool(((drives > 0.5) & (decays | (drives > by_controls))).any())
+
+    return [index for index in among if not is_rate(index)]

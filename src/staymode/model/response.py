@@ -73,8 +73,7 @@ def _at_rest(mixture: Mixture, inputs: Floats) -> Floats:
 
 def _integrals(mixture: Mixture) -> list[int]:
     """The places and angles. A steady control moves them steadily, while the other states, the rates, settle."""
-    states = len(mixture.scaling.output_scale)
-    return [index for index in {*mixture.gate_inputs, *mixture.scaling.angles} if index < states] or list(range(states))
+    return sorted({*mixture.places, *mixture.scaling.angles}) or list(range(len(mixture.scaling.output_scale)))
 
 
 def _increments(mixture: Mixture, predict: Predict, rows: Floats, mode: int) -> Floats:

@@ -7,14 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.points import cells, scatter
-from staymode.gp.runtime import Array, namespace
+from staymode.gp.points import scatter
+from staymode.gp.runtime import Array
 from staymode.model.gate_fit import GateRows
+from staymode.model.reach import reach
 
 UNSEEN = -1
-# The standard deviation, in resolutions, of how far beside its path a flight must find the ground seen too.
-FLANK = 0.15
-ANCHORS = 24
 _PROBES = 4096
 _RINGED = 1.2
 _APART = 0.2
@@ -42,34 +40,10 @@ class Survey:
         """The distance to the nearest row, as a share of the distance that a row vouches for."""
         return self._tree.query(points / self.resolution)[0] / reach(self.resolution)
 
-    @cached_property
-    def _sparse_tree(self) -> KDTree:
-        """One row for each cell a quarter of a resolution wide, so that a few of them span the ground around a point."""
-        scaled = self.rows.points / self.resolution
-        return KDTree(scaled[np.unique(cells(scaled, 0.25), return_index=True)[1]])
-
-    def anchors(self, points: Floats) -> Floats:
-        """`ANCHORS` rows around each point, in resolutions: (N, ANCHORS, features)."""
-        tree = self._sparse_tree
-        return tree.data[tree.query(points / self.resolution, ANCHORS)[1].clip(0, tree.n - 1)]
-
     def mode_seen(self, points: Floats) -> Array:
         """The mode of the nearest row, or `UNSEEN` if a patch could hide between here and every row."""
         nearest = self._tree.query(points / self.resolution, distance_upper_bound=reach(self.resolution))[1]
         return np.append(self.modes, UNSEEN)[np.minimum(nearest, len(self.modes))]
-
-
-def unseen_odds(points: Array, anchors: Array) -> Array:
-    """A smooth guess at the log odds that a flight through each point meets unseen ground. Both are in resolutions.
-
-    It is unseen if it lies beyond the reach of every anchor. Neighbouring anchors fail together, so each counts half.
-    """
-    xp = namespace(points, anchors)
-    distances = xp.sqrt(((points[..., None, :] - anchors) ** 2).sum(axis=-1) + 1e-4)
-    # The logistic function of 1.7 z is close to the normal distribution function of z.
-    within = 1.7 * (reach(np.ones(points.shape[-1])) - distances) / FLANK
-    log_unseen = -0.5 * xp.logaddexp(0, within).sum(axis=-1) - 1e-100
-    return log_unseen - xp.log(-xp.expm1(log_unseen))
 
 
 def margins(points: Floats, modes: Array, resolution: Floats, classes: int) -> Floats:
@@ -88,11 +62,6 @@ def margins(points: Floats, modes: Array, resolution: Floats, classes: int) -> F
         apart[modes == mode] = KDTree(scaled[modes != mode]).query(scaled[modes == mode])[0].clip(0, 1)
     depth = _RINGED * np.minimum(ringed, apart**2) + _APART * apart**2
     return depth[:, None] * (np.sqrt(2) * np.eye(classes) if classes > 2 else np.array([[1.0], [-1.0]]))[modes]
-
-
-def reach(resolution: Floats) -> float:
-    """How far a row vouches for the ground around it, in resolutions: half a patch, more in many dimensions."""
-    return 0.5 * np.sqrt(max(len(resolution), 2) / 2)
 
 
 def clustered(unexplained: Floats, resolution: Floats) -> Floats:

@@ -14,10 +14,12 @@ from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError, require_choice
 from staymode.gp.blocking import by_chunks
 from staymode.gp.runtime import Array, numerical
-from staymode.model.cleaning import lag_correlation, stopped_by_wall
+from staymode.model.auditing import Audit, Rows, audited
+from staymode.model.cleaning import far_flung, lag_correlation, stopped_by_wall
 from staymode.model.fitting import Options, Progress, fit_mixture
 from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
 from staymode.model.mixture import Mixture
+from staymode.model.news import with_news
 from staymode.model.prediction import Prediction
 from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.runs import Indices, depths, lengthened, memories, moves
@@ -33,6 +35,9 @@ Nominal = Callable[[Array, Array], Array]
 
 SAMPLE_ROWS = 8000
 _FEWEST_PAIRS = 50
+# Past these a model fails its checks: the correlation between successive errors, and the share in 90% intervals.
+_MOST_PERSISTENCE, _LEAST_INSIDE = 0.5, 0.75
+_NEGLIGIBLE_NOISE = 1e-4
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +91,13 @@ class Model:
         gate, survey = self.mixture.gate, self.mixture.survey
         assert gate is not None and survey is not None
         features, inputs = self.mixture.scaling.features, self.inputs(states, controls, context, gate_only=True)
-        return by_chunks(lambda rows: survey.mode_seen(features(rows)[:, gate.columns]) != UNSEEN, inputs)
+        ground = self.mixture.coverage and self.mixture.coverage.ground
+
+        def seen(rows: Floats) -> Array:
+            surveyed = survey.mode_seen(features(rows)[:, gate.columns]) != UNSEEN
+            return surveyed & ground.covers(ground.located(features(rows))) if ground else surveyed
+
+        return by_chunks(seen, inputs)
 
     def predict(
         self,
@@ -136,18 +147,56 @@ class Model:
         ordinary = (np.abs(errors) < 5).all(axis=1) & ~stopped_by_wall(data.states, data.next_states)
         return lag_correlation(errors, earlier[ordinary[earlier] & ordinary[earlier + 1]])
 
-    def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
-        """A model that has learned from `data` too, with the same modes under the same numbers.
+    def fault(self, modes: Sequence[int] = (0,)) -> str:
+        """Why these modes' predictions can't be trusted and what to log instead, or "" if they pass their checks."""
+        experts, residuals = self.mixture.experts, self.mixture.residuals
+        # A GP's own approximation errors carry over too, but are too small to matter.
+        material = np.max([experts[mode].noise for mode in modes], axis=0) > _NEGLIGIBLE_NOISE
+        if (carried := self.persistence * material).max() > _MOST_PERSISTENCE:
+            return (
+                f"One step's error in {self.schema.state[carried.argmax()]} predicts the next, so the state lacks "
+                'something: log the speeds and controls too, or fit with history="auto"'
+            )
+        if min((residuals[mode].inside for mode in modes if mode < len(residuals)), default=1) < _LEAST_INSIDE:
+            return "Its 90% intervals miss too many held-out steps: log more flights, or what differs between them"
+        return ""
 
-        A transition that no mode explains is an outlier, unless `surprises` names a mode to count it for.
+    def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
+        """A model that has learned from `data` too. Its modes keep their numbers, and any new one comes last.
+
+        Where the new rows show that a patch has come or gone, they replace the old ones. Other ground stays as it was.
+        If `surprises` names a mode, transitions that no mode explains count for it, and nothing else is looked for.
         """
         if surprises is not None:
             as_count("surprises", surprises, self.modes - 1, least=0)
-        if not len(data):
+        if not len(_checked(data)):
             return self
         data = self.steps(data)
+        if surprises is None:
+            return self._following(data)
         mixture = update_mixture(self.mixture, *self.rows(data), surprises=surprises)
+        if self.mixture.coverage:
+            mixture = self._audit(data, learned=False).covering(mixture)
         return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)))
+
+    @numerical
+    def _following(self, data: Transitions) -> "Model":
+        old, new, (x, y) = self._audit(self.sample, learned=True), self._audit(data, learned=False), self.rows(data)
+        mixture, labels, outdated = with_news(old, new)
+        shares = self.mixture.explain(x, y)[1]
+        shares = np.insert(shares, [self.modes] * (mixture.modes - self.modes), 0, axis=1)
+        if (labels >= 0).any():
+            labels = new.nearest(x, labels)
+            shares[labels >= 0] = np.eye(mixture.modes + 1)[labels[labels >= 0]]
+        mixture = update_mixture(mixture, x, y, responsibilities=shares)
+        kept = self.sample[np.setdiff1d(np.arange(len(self.sample)), old.rows.numbers[outdated])]
+        return replace(self, mixture=Audit(mixture, new.rows).covering(mixture), sample=_runs(kept + _runs(data)))
+
+    def _audit(self, data: Transitions, *, learned: bool) -> Audit:
+        usable = ~stopped_by_wall(data.states, data.next_states)
+        return Audit(
+            self.mixture, Rows.of(data, _regression_rows(data, self.nominal)[1], usable, self.history), learned
+        )
 
     def summary(self) -> Summary:
         """Each mode's share, drift and noise, the held-out score, and the evidence for the number of modes."""
@@ -284,6 +333,11 @@ class _Log:
         )
         return cls(data, *_regression_rows(data, nominal), usable, options)
 
+    @property
+    def trusted(self) -> Array:
+        """The usable rows whose states aren't far from all the others."""
+        return self.usable & ~far_flung(self.data.states, 0.5)
+
     @cached_property
     def chain(self) -> Chain | None:
         history = self.options.history
@@ -308,6 +362,8 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
         x = np.hstack([x, memories(data, mixture.history)[log.usable]])
         whole = ~np.isnan(x).any(axis=1)
         mixture = train(mixture, x[whole], y[whole], objective, options)
+    if not options.wary:
+        mixture = audited(mixture, Rows.of(data, log.y, log.trusted, mixture.history), options)
     counts = data.dropped | {"stopped by a wall": int((~log.usable).sum())} | mixture.record.set_aside
     set_aside = {why: count for why, count in counts.items() if count}
     record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)

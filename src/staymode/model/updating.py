@@ -20,13 +20,15 @@ _CANDIDATES = 1024
 
 
 @numerical
-def update_mixture(mixture: Mixture, x: Floats, y: Floats, *, surprises: int | None = None) -> Mixture:
+def update_mixture(
+    mixture: Mixture, x: Floats, y: Floats, *, surprises: int | None = None, responsibilities: Floats | None = None
+) -> Mixture:
     """The posterior after these rows too. Lengthscales and signal variances stay as they are.
 
     If `surprises` names a mode, rows that no mode explains count for it, and no array changes shape.
-    A row that lacks some of its past teaches the gate alone.
+    A row that lacks some of its past teaches the gate alone. `responsibilities` are by default the mixture's own.
     """
-    responsibilities = mixture.explain(x, y)[1]
+    responsibilities = mixture.explain(x, y)[1] if responsibilities is None else responsibilities
     grow = surprises is None
     if not grow:
         responsibilities[:, surprises] += responsibilities[:, -1]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.gp.runtime import Array, pytree, static
-from staymode.model.survey import unseen_odds
+from staymode.model.reach import unseen_odds
 from staymode.planning.metric import metric
 from staymode.rollout.dynamics import Dynamics
 
@@ -16,6 +16,9 @@ UserCost = Callable[[Array, Array], Array]
 # The points of each step at which the gate is asked, so that no plan can hop over a patch.
 _ALONG = np.array([0.25, 0.5, 0.75, 1.0])
 _LIMIT_WEIGHT = 1e5
+SIDES = 192
+# Passing a side of the hull by a hundredth of an input's half range costs this much risk.
+_HULL_WEIGHT = 0.05 / 0.01**2
 
 
 @pytree
@@ -30,7 +33,17 @@ class Stages:
     spreads: Array  # (T, G, G): the covariance of the gate's features after the step
     care: Array  # (T,): 0 switches off the gate's costs for a step
     stillness: Array  # (T, D): weights on the step's increment
-    anchors: Array  # (T, A, G): logged rows around the step, in resolutions
+    anchors: Array  # (T, A, G + 1): logged rows around the step, in resolutions, each with its reach
+
+
+@pytree
+class Covered:
+    """The features in which rows vouch for the ground and their resolution, and the hull's sides, padded to `SIDES`."""
+
+    columns: Array
+    resolution: Array
+    normals: Array
+    bounds: Array
 
 
 @pytree
@@ -38,7 +51,7 @@ class Objective:
     """Weights on each kind of cost.
 
     risk: on −log Pr(desired mode), along the whole path (4.63).
-    coverage: on −log Pr(seen ground), along the whole path, for the gate's `resolution`.
+    coverage: on −log Pr(seen ground), along the whole path, and on passing the log's hull, both as in `covered`.
     chance: on the squared shortfall of the log odds from `least_odds` (4.41).
     steadiness: on the change of control from one step to the next, for a model with memory.
     doubt: on the dynamics' epistemic variance.
@@ -48,7 +61,7 @@ class Objective:
     stages: Stages
     effort: Array
     control_limits: Array
-    resolution: Array
+    covered: Covered
     risk: Array = 0.0
     coverage: Array = 0.0
     chance: Array = 0.0
@@ -73,6 +86,8 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
     cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + stage.stillness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
+    passed = objective.covered.normals @ dynamics.hull_points(state, control, after) - objective.covered.bounds
+    cost += objective.coverage * _HULL_WEIGHT * jnp.where(passed > 0, passed**2, 0).sum()
     return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 
 
@@ -91,7 +106,8 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
     # A long step meets more of the gate's independent stretches than a short one.
     exposure = jnp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
     terms = objective.risk * exposure * jax.nn.softplus(-log_odds)
-    unseen = unseen_odds(points / objective.resolution, jnp.repeat(stages.anchors, len(_ALONG), axis=0))
+    located = dynamics.features(state + _ALONG[:, None] * (after - state), control)[..., objective.covered.columns]
+    unseen = unseen_odds(located / objective.covered.resolution, stages.anchors[:, None]).ravel()
     terms += objective.coverage * exposure * jax.nn.softplus(unseen)
     terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
     if objective.metric_weight is not None:

@@ -135,8 +135,8 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             expected = map_rows(_step, setting.dynamics, full[:-1], solution.controls)
             stages = replace(stages, offsets=means[1:] - expected)
         if problem.keeps_to_rows:
-            halfway = setting.gate_points((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
-            stages = replace(stages, anchors=setting.survey.anchors(halfway))
+            halfway = setting.located((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
+            stages = replace(stages, anchors=setting.reach.anchors(halfway))
         objective = replace(objective, stages=stages, coverage=problem.keeps_to_rows * caution / problem.delta)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.

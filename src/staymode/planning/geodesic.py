@@ -51,7 +51,8 @@ class Geodesic:
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         setting, axes = problem.setting, route_axes(problem.setting)
         curve, converged = route, True
-        if len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
+        gated = set(axes) <= set(setting.model.mixture.gate_inputs)  # Or else the metric has nothing to say of them.
+        if gated and len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
             first = follow(problem, route)[0]
             means, covariances = moments(setting, policy_for(problem, first), problem.propagation, problem.seed)
             spread = gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(axis=0)

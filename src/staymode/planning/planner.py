@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from staymode import limits
+from staymode.certificate.diagnosis import failure
 from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
 from staymode.data import Floats, Transitions
@@ -120,7 +121,7 @@ def _solved(problem: Problem, method: Method, roadmap: Roadmap, wariness: float 
     plans: list[Plan] = []
     risk = roadmap.risk
     for posed, route, caution in _attempts(problem, roadmap, plans):
-        plans.append(_certified(posed, method, method.draft(posed, route, wariness * caution)))
+        plans.append(_certified(posed, method, method.draft(posed, route, wariness * caution), len(plans)))
         if plans[-1].certified:
             return plans[-1]
     best = max(plans, key=_merit)
@@ -146,15 +147,15 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
     route = roadmap.route(price + risk)
     yield problem, route, 1.0
     first = so_far[0]
-    if first.reason in ("start_mode", "target_mode"):
+    if first.reason in ("start_mode", "target_mode", "unreliable"):
         return
-    if first.reason == "unseen":
+    if first.reason in ("unseen", "disturbed"):
         # The gate is sure of gaps between rows that the certificate won't cross. The cost of those holds a path
         # near where it began, so it is added only when it is needed.
-        careful = replace(problem, keeps_to_rows=True)
-        yield careful, roadmap.route(price + risk + roadmap.unseen), 1.0
+        careful, fine = replace(problem, keeps_to_rows=True), Roadmap(setting, problem.target, on_rows=True)
+        yield careful, fine.route(price + fine.risk + fine.unseen), 1.0
         if so_far[-1].certificate.probability > 0.5:
-            yield careful, roadmap.route(0.1 * price + risk + roadmap.unseen), 10.0
+            yield careful, fine.route(0.1 * price + fine.risk + fine.unseen), 10.0
     own_costs = problem.has_own_costs
     if first.reason != "out_of_reach" and (own_costs or first.certificate.probability > 0.5):
         yield problem, route, 10.0
@@ -171,11 +172,11 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
         yield problem, route, 3e3
 
 
-def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:
+def _certified(problem: Problem, method: Method, draft: Draft, attempt: int) -> Plan:
     setting, solution, objective = problem.setting, draft.solution, draft.objective
     for last in (False, False, True):
         policy = policy_for(problem, solution)
-        certificate = assess(setting, policy, problem.delta, problem.seed)
+        certificate = assess(setting, policy, problem.delta, problem.seed, attempt=2 * attempt)
         end = setting.states.scaled(certificate.states[-1])
         if last or problem.tolerances_away(end) < 0.5 or problem.tolerances_away(solution.states[-1]) > 0.5:
             break
@@ -184,6 +185,9 @@ def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:
         reference[-1] -= problem.miss(end)
         objective = replace(objective, stages=replace(objective.stages, reference=reference))
         solution = improve(setting, objective, solution.controls, 15)
+    if attempt and certificate.certified:
+        # Of several tries, one may pass by the luck of its draws. So a retry must pass again, on fresh ones.
+        certificate = assess(setting, policy, problem.delta, problem.seed, attempt=2 * attempt + 1)
     states, controls, axes = setting.states, setting.controls, route_axes(setting)
     on_route = np.isin(np.arange(len(end)), axes)
     gains, memory_gains = np.split(policy.gains * setting.gain_units, [len(end)], axis=2)
@@ -206,6 +210,7 @@ def _certified(problem: Problem, method: Method, draft: Draft) -> Plan:
         memory_gains=memory_gains if problem.feedback and setting.model.history else None,
         past=setting.past,
         stops=problem.stops,
+        cost=problem.cost,
     )
 
 
@@ -213,14 +218,20 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate, path: F
     setting, states = problem.setting, certificate.states
     end = setting.states.scaled(states[-1])
     arrives = problem.tolerances_away(end) <= 1 and not problem.still_moves(path)
-    if certificate.reason != "start_mode" and not (arrives and certificate.certified):
+    if certificate.reason not in ("start_mode", "unreliable") and not (arrives and certificate.certified):
         goal = end - problem.miss(end)
-        point = setting.host.gate_points(goal[None], policy.controls[-1:])
+        point = setting.host.gate_points(goal[None], setting.at_rest[None])
         seen = setting.survey.mode_seen(point)[0]
-        if seen >= 0 and seen not in setting.desired and log_odds(setting, goal[None], policy.controls[-1])[0] < 0:
+        if seen >= 0 and seen not in setting.desired and log_odds(setting, goal[None])[0] < 0:
             return Failure("target_mode", problem.horizon, setting.user_states(goal))
+        aimed_well = problem.tolerances_away(path[-1]) <= 1 and not problem.still_moves(path)
+        scattered = (certificate.deviations[-1] > setting.states.scale / 2).any()
+        if aimed_well and (scattered or not arrives) and certificate.reason != "other_mode":
+            return failure("imprecise", problem.horizon, states[-1], problem.feedback)
         if not arrives and certificate.reason != "other_mode":
             return Failure("out_of_reach", problem.horizon, states[-1])
+    if certificate.certified and problem.worst_miss(end, certificate.end_error) > 2:
+        return failure("imprecise", problem.horizon, states[-1], problem.feedback)
     if certificate.certified and problem.step_risk is not None:
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
         spreads = gate_spreads(setting, means[1:], policy.controls, covariances[1:], blur=0)

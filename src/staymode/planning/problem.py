@@ -103,7 +103,7 @@ class Problem:
     def stillness(self) -> Floats:
         """(T, D) weights on each step's increment, which bring the places and angles to rest at the end."""
         resting = np.arange(self.horizon) >= self.horizon - self.resting_steps
-        return np.outer(resting, self._comes_to_rest * 10 / self.tolerance**2)
+        return resting[:, None] * self._comes_to_rest * 10 / self.tolerance**2
 
     @property
     def _comes_to_rest(self) -> Floats:
@@ -131,6 +131,16 @@ class Problem:
 
     def tolerances_away(self, state: Floats) -> float:
         return float(np.linalg.norm(self.miss(state) / self.tolerance))
+
+    def worst_miss(self, end: Floats, error: Floats | None) -> float:
+        """In tolerances, how far from the target the true mean end lies in all but 1% of worlds.
+
+        `end` is the scaled mean over the worlds, and `error` their standard deviation in the user's units.
+        """
+        spread = (
+            0.0 if error is None else np.linalg.norm(self.aimed * error / self.setting.states.scale / self.tolerance)
+        )
+        return self.tolerances_away(end) + 2.33 * float(spread)
 
 
 def target_vector(target: Target, schema: Schema) -> Floats:

@@ -10,6 +10,7 @@ from staymode.certificate.result import Certificate, Failure, Judged
 from staymode.data import Floats, Schema
 from staymode.data.printing import numbers
 from staymode.errors import InputError
+from staymode.planning.costs import UserCost
 from staymode.rollout.controller import Controller, feedback
 
 
@@ -28,6 +29,7 @@ class Plan(Judged):
     memory_gains: (T, U, history · (D + U)), the feedback on each past step's increment and control, latest first.
     past: (history, D + U), the increments and controls that led to the start, or None if it starts from rest.
     stops: whether it ends at rest.
+    cost: the user's own, which MPC keeps to. A file can't hold it.
     """
 
     controls: Floats
@@ -48,6 +50,7 @@ class Plan(Judged):
     memory_gains: Floats | None = None
     past: Floats | None = None
     stops: bool = False
+    cost: UserCost | None = None
 
     @property
     def times(self) -> Floats:

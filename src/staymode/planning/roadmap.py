@@ -13,7 +13,7 @@ from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
 from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array
-from staymode.model.survey import unseen_odds
+from staymode.model.reach import unseen_odds
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
@@ -22,6 +22,7 @@ Tree = tuple[Floats, Callable[[int], Floats]]
 
 _NEIGHBOURS = 12
 _GOALS = 48
+_MOST_ROWS = 20_000
 
 
 @compiled
@@ -37,8 +38,8 @@ def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, s
 
 
 def route_axes(setting: Setting) -> Array:
-    """The states that the gate depends on. Routes are drawn in these, and the rest follow the dynamics."""
-    return np.array([axis for axis in setting.model.mixture.gate_inputs if axis < len(setting.start)], dtype=int)
+    """The states in which routes are drawn. The rest follow the dynamics."""
+    return np.array(setting.model.mixture.places, dtype=int)
 
 
 def state_box(setting: Setting) -> Floats:
@@ -51,8 +52,8 @@ def state_box(setting: Setting) -> Floats:
 class Roadmap:
     """Nodes over the state limits and on the logged states. Node 0 is the start, and the goals follow it."""
 
-    def __init__(self, setting: Setting, target: Floats) -> None:
-        """`target` is scaled, with NaN where any value will do."""
+    def __init__(self, setting: Setting, target: Floats, *, on_rows: bool = False) -> None:
+        """`target` is scaled, with NaN where any value will do. `on_rows` adds nodes as finely as the log vouches."""
         self.setting, self.axes = setting, route_axes(setting)
         axes, origin = self.axes, setting.origin
         low, high = state_box(setting)[:, axes]
@@ -65,13 +66,22 @@ class Roadmap:
         goals = np.where(np.isnan(target[axes]), spread[:_GOALS], target[axes])
         goals = goals if np.isnan(target[axes]).any() else goals[:1]
         places = np.vstack([origin[axes], goals, spread, logged[:: 1 + len(logged) // 270]])
+        stretch = np.ones(len(axes))
+        if on_rows and np.array_equal(setting.reach.columns, axes) and not setting.host.scaling.angles:
+            rows, stretch = setting.reach.points, setting.reach.resolution.mean() / setting.reach.resolution
+            # Edges must be short in every axis's own resolution, or one could leap a gap.
+            rows = rows[np.unique(cells(rows, 0.5), return_index=True)[1]] * setting.reach.resolution
+            rows = rows[((rows >= low) & (rows <= high)).all(axis=1)]
+            places = np.vstack(
+                [places, rows[np.argsort(np.linalg.norm((rows - origin[axes]) * stretch, axis=1))[:_MOST_ROWS]]]
+            )
         self.goals = np.arange(1, 1 + len(goals))
         self.nodes = np.tile(origin, (len(places), 1))
         self.nodes[:, axes] = places
 
         # Other axes are given a period too long to matter.
         period = np.where(np.array(setting.model.schema.is_angle)[axes], 2.0, 1e9)
-        shifted = ((places + period / 2) % period) % period
+        shifted = ((places * stretch + period / 2) % period) % period
         if len(axes):
             lengths, near = KDTree(shifted, boxsize=period).query(shifted, _NEIGHBOURS + 1)
         else:
@@ -89,9 +99,8 @@ class Roadmap:
     @cached_property
     def unseen(self) -> Floats:
         """−log Pr(seen ground) for a unit length at each node."""
-        survey, points = self.setting.survey, self.setting.gate_points(self.nodes)
-        odds = unseen_odds(points / survey.resolution, survey.anchors(points))
-        return np.logaddexp(0, odds) / survey.resolution.mean()
+        points, reach = self.setting.located(self.nodes), self.setting.reach
+        return np.logaddexp(0, unseen_odds(points, reach.anchors(points))) / reach.resolution.mean()
 
     def search(self, toll: Floats, source: int = 0) -> Tree:
         """The cost from `source` to each node, at `toll` a unit length, and the route to any of them."""

@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from staymode.data import Floats
-from staymode.model.survey import ANCHORS
-from staymode.planning.costs import Objective, Stages
+from staymode.data.printing import numbers
+from staymode.errors import InputError
+from staymode.gp.blocking import pad
+from staymode.model.reach import ANCHORS
+from staymode.planning.costs import SIDES, Covered, Objective, Stages
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import along, route_axes, state_box
 from staymode.planning.solver import Solution, solve
@@ -17,12 +21,15 @@ from staymode.rollout.setting import Setting
 STIFFNESS = 200.0
 # Against the same, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
 _STEADINESS = 1.0
+# A plan keeps this share of a half range inside the log's hull, since its flights scatter about it.
+_INSIDE_THE_HULL = 0.05
 
 
 def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
     """Follow (T, D) `reference` under `weights`: (T, D), or one row for all steps. The gate is ignored."""
     steps, size = reference.shape
     width, controls = len(setting.host.gate.columns), len(setting.at_rest)
+    covered = _covered(setting)
     stages = Stages(
         reference,
         np.broadcast_to(weights, reference.shape)[:, :, None] * np.eye(size),
@@ -32,10 +39,22 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
         np.zeros((steps, width, width)),
         np.ones(steps),
         np.zeros((steps, size)),
-        np.zeros((steps, ANCHORS, width)),
+        np.zeros((steps, ANCHORS, len(covered.columns) + 1)),
     )
     limits = setting.controls.scaled(setting.control_limits)
-    return Objective(stages, np.eye(controls), limits, setting.survey.resolution, steadiness=_STEADINESS)
+    return Objective(stages, np.eye(controls), limits, covered, steadiness=_STEADINESS)
+
+
+def _covered(setting: Setting) -> Covered:
+    mixture = setting.model.mixture
+    ground = mixture.coverage and mixture.coverage.ground
+    columns, resolution = (
+        (ground.columns, ground.resolution) if ground else (setting.host.gate.columns, setting.survey.resolution)
+    )
+    normals, bounds = np.zeros((0, mixture.scaling.present + len(setting.start))), np.zeros(0)
+    if mixture.coverage:
+        normals, bounds = mixture.coverage.normals[:SIDES], mixture.coverage.bounds[:SIDES] - _INSIDE_THE_HULL
+    return Covered(columns, resolution, pad(normals, SIDES), pad(bounds, SIDES))
 
 
 def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) -> Floats:
@@ -78,7 +97,12 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
         tried.append((solution, objective))
         if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < 0.02:
             break
-    return min(tried, key=lambda pair: pair[0].cost)
+    solution, objective = min(tried, key=lambda pair: pair[0].cost)
+    if problem.cost is not None:
+        states, controls = setting.user_states(solution.states[1:]), setting.controls.user(solution.controls)
+        for step in np.flatnonzero(~np.isfinite(np.array(jax.vmap(problem.cost)(states, controls))))[:1]:
+            raise InputError(f"cost must be finite on the way, but it isn't at the state {numbers(states[step])}.")
+    return solution, objective
 
 
 def with_feedback(setting: Setting, states: Floats, controls: Floats) -> Policy:

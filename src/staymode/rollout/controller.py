@@ -16,6 +16,7 @@ class Action:
 
     "ok": the law's or the solver's. "finished": the plan has no steps left, so the control holds its end.
     "recovering": the state is in another mode, and the control heads back.
+    "surprised": the last steps don't look like the desired mode, though the map says that it holds here.
     "failed", "late": MPC's solve gave no finite answer or passed its deadline, so this is the fallback.
     "no_state": the state wasn't finite, so the control carries on from what was last known.
     """
@@ -60,6 +61,11 @@ class Controller:
         self._states = np.zeros((1, width)) if states is None else states
         self._gains = np.zeros((1, controls.shape[1], width)) if gains is None else gains
         self.reset()
+
+    @property
+    def steps(self) -> int:
+        """The length of the plan."""
+        return len(self._controls) - 1
 
     def reset(self) -> None:
         """Go back to the plan's first step."""

@@ -63,6 +63,12 @@ class Dynamics:
     def gate_points(self, states: Array, controls: Array) -> Array:
         return self.features(states[..., : self.state_dim], controls)[..., self.gate.columns]
 
+    def hull_points(self, states: Array, controls: Array, after: Array) -> Array:
+        """Steps as the log's hull sees them: the inputs, and then the increment."""
+        xp = namespace(states, controls, self.context)
+        context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
+        return xp.concatenate([states, controls, context, after - states], axis=-1)
+
     def moved(self, full: Array, controls: Array, after: Array) -> Array:
         """The full states once the controls have taken the logged ones to `after`."""
         if not self.scaling.remembered:

@@ -1,5 +1,7 @@
 """What is flown: planned controls, with or without feedback and noise."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from staymode.data import Floats
@@ -31,6 +33,12 @@ class Policy:
         limits = np.array([np.minimum(limits[0], controls.min(axis=0)), np.maximum(limits[1], controls.max(axis=0))])
         gains = np.zeros((*controls.shape, states))
         return cls(controls, gains, np.zeros((steps, states)), np.zeros_like(controls), limits)
+
+    @classmethod
+    def unlimited(cls, setting: Setting, steps: int) -> "Policy":
+        """A stand-in with no feedback and no limits, for controls that are only known in flight."""
+        policy = cls.open_loop(setting, np.tile(setting.at_rest, (steps, 1)))
+        return replace(policy, limits=policy.limits + np.array([[-np.inf], [np.inf]]))
 
     @property
     def steps(self) -> tuple[Array, Array, Array, Array]:

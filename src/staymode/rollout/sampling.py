@@ -1,12 +1,14 @@
 """Flights through whole functions drawn from the posterior, with process noise."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from staymode.gp.blocking import joined, windows
+from staymode.data import Floats
+from staymode.gp.blocking import joined, pad, windows
 from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array
 from staymode.gp.sparse import Draws
@@ -23,6 +25,7 @@ BLUR = 0.08
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 _PROBES = 8
+_JOLT_SPREAD = 0.3
 # Steps here are dear, so the windows are short. Three hold the 21 states of the default horizon.
 _WINDOW = 7
 
@@ -37,50 +40,87 @@ class Flown(NamedTuple):
     checks: Array  # (T + 1,): how many points of the step were checked
 
 
-class _Luck(NamedTuple):
-    """What stays the same all through each flight."""
+class Worlds(NamedTuple):
+    """`BATCH` draws of all that the data leave unknown. Each stays the same through every flight in it."""
 
     gating: Draws
     functions: list[Draws]
-    shift: Array
-    missed: Array
+    shift: Array  # of the gate
+    missed: Array  # normals for what the experts' inducing inputs miss
     noise_scales: Array
+    bias: Array  # in deviations of the noise: the lasting error that held-out rows showed
 
 
-def fly(setting: Setting, policy: Policy, rng: np.random.Generator) -> Flown:
-    """`BATCH` flights. After leaving the desired modes a flight carries on as if it hadn't."""
-    dynamics, steps = setting.host, len(policy.controls) + 1
-    states, functions = len(setting.start), len(dynamics.gate.gp.mean)
+class Law(Protocol):
+    """A controller that compiled code can't hold. `begin` gives its scaled controls for a step and scaled states."""
+
+    @property
+    def steps(self) -> int: ...
+
+    def begin(self, flights: int) -> Callable[[int, Floats], Floats]: ...
+
+
+def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> Worlds:
+    """For flights of so many steps."""
+    dynamics, states, residuals = setting.host, len(setting.start), setting.residuals
     # The noise variance is an estimate too, with about as many degrees of freedom as it has rows.
     freedom = np.array(
         [1e9 if e.noise_frozen else max(e.count - e.gp.basis.inducing.shape[1], 2) for e in dynamics.experts]
     )
-    finest = np.minimum(setting.survey.resolution, dynamics.gate.gp.basis.lengthscales)
-    noise, kept = rng.standard_normal((steps, BATCH, states)), setting.model.persistence
-    for step in range(1, steps if kept.any() else 0):
-        noise[step] = kept * noise[step - 1] + np.sqrt(1 - kept**2) * noise[step]
     gate_normals = rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape))
-    shift = rng.standard_normal((BATCH, len(finest))) * BLUR * finest
     normals = [rng.standard_normal((BATCH, *expert.gp.mean.shape)) for expert in dynamics.experts]
-    luck = _Luck(
+    lasting = 0.0 if residuals is None else residuals.lasting_variance(steps, setting.model.persistence)
+    return Worlds(
         *_draw(setting.dynamics, gate_normals, normals),
-        shift,
+        rng.standard_normal((BATCH, len(dynamics.gate.columns))) * BLUR * _finest(setting),
         rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
+        rng.standard_normal((BATCH, states)) * np.sqrt(lasting),
     )
+
+
+def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: Worlds | None = None) -> Flown:
+    """One flight in each of the worlds. After leaving the desired modes a flight carries on as if it hadn't."""
+    policy = law if isinstance(law, Policy) else Policy.unlimited(setting, law.steps)
+    dynamics, steps = setting.host, len(policy.controls) + 1
+    worlds = worlds or draw_worlds(setting, steps - 1, rng)
     chance = (
-        noise,
+        *_noise(setting, steps, rng),
         rng.standard_normal((steps, BATCH, policy.controls.shape[1])),
-        rng.standard_normal((steps, BATCH, functions)),
+        rng.standard_normal((steps, BATCH, len(dynamics.gate.gp.mean))),
         rng.gumbel(size=(steps, BATCH, dynamics.gate.classes)),
         np.arange(steps) < steps - 1,
     )
-    planned = tuple(np.concatenate([array, array[-1:] * (array is policy.controls)]) for array in policy.steps)
-    here, parts = np.tile(setting.initial, (BATCH, 1)), []
-    for window, _ in windows((planned, chance), _WINDOW):
-        here, part = _fly(setting.dynamics, here, window, policy.limits, finest, luck)
+    # The last step stands still under the last control, with no feedback and no dither.
+    planned = np.vstack([policy.controls, policy.controls[-1:]]), *(pad(array, steps) for array in policy.steps[1:])
+    here, parts = setting.draw_initial(BATCH, rng), []
+    pilot = None if isinstance(law, Policy) else law.begin(BATCH)
+    for step, ((own, luck), _) in enumerate(windows((planned, chance), 1 if pilot else _WINDOW)):
+        if pilot:
+            controls = (
+                pilot(step, np.array(here)[:, : len(setting.start)])[None] if step < steps - 1 else parts[-1].controls
+            )
+            own = controls, *own[1:]
+        here, part = _fly(setting.dynamics, here, (own, luck), policy.limits, _finest(setting), worlds)
         parts.append(part)
     return joined(parts, steps)
+
+
+def _finest(setting: Setting) -> Floats:
+    return np.minimum(setting.survey.resolution, setting.host.gate.gp.basis.lengthscales)
+
+
+def _noise(setting: Setting, steps: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Standard normals that persist as the log's errors did, and its rare jolts, in deviations of the noise."""
+    noise, kept = rng.standard_normal((steps, BATCH, len(setting.start))), setting.model.persistence
+    for step in range(1, steps if kept.any() else 0):
+        noise[step] = kept * noise[step - 1] + np.sqrt(1 - kept**2) * noise[step]
+    jolts, residuals = np.zeros_like(noise), setting.residuals
+    if residuals and (count := (struck := rng.random((steps, BATCH)) < residuals.tail_rate).sum()):
+        # A log shows only so many jolts, so each stands for others somewhat larger and smaller, and of either sign.
+        sizes = rng.lognormal(0, _JOLT_SPREAD, (count, 1)) * rng.choice([-1, 1], (count, noise.shape[2]))
+        jolts[struck] = rng.choice(residuals.tails, count) * sizes
+    return noise, jolts
 
 
 @compiled
@@ -90,13 +130,13 @@ def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tupl
 
 @compiled
 def _fly(
-    dynamics: Dynamics, first: Array, window: Any, limits: Array, finest: Array, luck: _Luck
+    dynamics: Dynamics, first: Array, window: Any, limits: Array, finest: Array, luck: Worlds
 ) -> tuple[Array, Flown]:
     gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, luck.gating, luck.functions
     mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
 
     def step(full: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
-        (control, gain, reference, variance), (noise, dither, rough, gumbel, moving) = now
+        (control, gain, reference, variance), (noise, jolts, dither, rough, gumbel, moving) = now
         controls = feedback(control + jnp.sqrt(variance) * dither, gain, full - reference, limits)
         states, features = full[:, : dynamics.state_dim], dynamics.features(full, controls)
 
@@ -113,6 +153,7 @@ def _fly(
             # An expert's missed part is held for the whole flight: a bias, the worst that it can be.
             missed = expert.gp.basis.features(features)[1][:, None] * expert.gp.signal_variance
             own = function(features) + jnp.sqrt(missed) * luck.missed + noise @ mixers[k] * luck.noise_scales[..., k]
+            own += (jolts + luck.bias) * jnp.sqrt(expert.noise)
             change += (chosen == k)[:, None] * own
         after = jnp.where(moving, dynamics.baseline(states, controls) + dynamics.gain * change, states)
 

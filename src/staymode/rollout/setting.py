@@ -12,6 +12,8 @@ from staymode import limits
 from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
 from staymode.model import Model
+from staymode.model.reach import Reach
+from staymode.model.residuals import Residuals
 from staymode.model.survey import Survey
 from staymode.rollout.dynamics import Dynamics
 
@@ -24,6 +26,7 @@ class Setting:
     """All in the user's units. Limits are (2, ·) arrays; a state's is infinite unless the user set it.
 
     `past` is what a model with memory remembers at the start, as `Model.memory_after` gives it. None is from rest.
+    Each flight adds to the start one of the `start_offsets`, and normal noise of `start_deviation`.
     """
 
     model: Model
@@ -33,6 +36,8 @@ class Setting:
     state_limits: Floats
     context: Floats
     past: Floats | None = None
+    start_offsets: Floats | None = None
+    start_deviation: Floats | None = None
 
     @classmethod
     def of(
@@ -93,6 +98,17 @@ class Setting:
         assert self.model.mixture.survey is not None
         return self.model.mixture.survey
 
+    @property
+    def reach(self) -> Reach:
+        return self.model.mixture.reach
+
+    @property
+    def residuals(self) -> Residuals | None:
+        """Those of the desired mode with the most rows, if they were measured."""
+        mixture = self.model.mixture
+        mode = max(self.desired, key=lambda mode: float(mixture.experts[mode].count))
+        return mixture.residuals[mode] if mode < len(mixture.residuals) else None
+
     @cached_property
     def states(self) -> "Units":
         return self._units(slice(len(self.start)))
@@ -127,6 +143,15 @@ class Setting:
         if self.past is None:
             return self._standing(self.origin, self.trim(self.origin))
         return np.append(self.origin, self.memory.scaled(self.past.ravel()))
+
+    def draw_initial(self, count: int, rng: np.random.Generator) -> Floats:
+        """The full states at which so many flights begin."""
+        offsets = np.zeros((count, len(self.start)))
+        if self.start_offsets is not None:
+            offsets += rng.choice(self.start_offsets, count)
+        if self.start_deviation is not None:
+            offsets += self.start_deviation * rng.standard_normal(offsets.shape)
+        return self.initial + np.pad(offsets / self.states.scale, [(0, 0), (0, len(self.initial) - len(self.start))])
 
     def trim(self, state: Floats) -> Floats:
         """The scaled control under which a system with memory stays at rest, such as the thrust that hovers."""
@@ -169,6 +194,13 @@ class Setting:
         held = self.at_rest if controls is None else controls
         return self.host.gate_points(states, np.broadcast_to(held, (len(states), held.shape[-1])))
 
+    def located(self, states: Floats, controls: Floats | None = None) -> Floats:
+        """The same, as the rows that vouch for the ground see them."""
+        held = self.at_rest if controls is None else controls
+        return self.reach.located(
+            self.host.features(states, np.broadcast_to(held, (*states.shape[:-1], held.shape[-1])))
+        )
+
     def user_states(self, scaled: Floats) -> Floats:
         return self.states.user(self.host.difference(scaled, np.zeros(1)))
 
@@ -195,12 +227,15 @@ def _checked_past(model: Model, start: Floats, past: Transitions | Floats | None
     """A plan keeps its past as an array, which is taken as it is."""
     if past is None or not model.history:
         return None
-    if isinstance(past, np.ndarray) and past.shape == (model.history, len(start) + len(model.schema.control)):
-        return past
-    memory = model.memory_after(past)  # type: ignore[arg-type]
-    end = model.steps(past[-model.mixture.record.stride :]).next_states[-1]  # type: ignore[index]
-    longest = model.mixture.scaling.input_scale[model.mixture.scaling.present :][: len(start)]
-    if (np.abs(model.schema.difference(start, end)) > longest / 2).any():
+    if not isinstance(past, Transitions):
+        if np.shape(past) != (model.history, len(start) + len(model.schema.control)):
+            raise InputError(
+                f"past must be the staymode.Transitions that led to the start, not a {type(past).__name__}."
+            )
+        return as_rows("past", past)
+    memory, scaling = model.memory_after(past), model.mixture.scaling
+    end = model.steps(past[-model.mixture.record.stride :]).next_states[-1]
+    if (np.abs(model.schema.difference(start, end)) > scaling.input_scale[scaling.present :][: len(start)] / 2).any():
         raise InputError(f"past must lead to the start {start.tolist()}, but it ends at {end.tolist()}.")
     return memory
 

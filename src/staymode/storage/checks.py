@@ -11,6 +11,7 @@ from staymode.gp.kernels import KERNELS
 from staymode.gp.sparse import SparseGP
 from staymode.model import Model
 from staymode.model.mixture import Mixture
+from staymode.model.residuals import HORIZONS
 from staymode.planning import Plan
 
 
@@ -71,6 +72,25 @@ def model(model: Model) -> None:
         symmetric = np.allclose(expert.correlation, expert.correlation.T)
         require(symmetric and np.linalg.eigvalsh(expert.correlation)[0] > 0, "a correlation is impossible")
     _gate(mixture, inputs + len(scaling.angles))
+    _audit(mixture, inputs, states)
+
+
+def _audit(mixture: Mixture, inputs: int, states: int) -> None:
+    _within("the number of modes with residuals", len(mixture.residuals), 0, mixture.modes)
+    for residuals in mixture.residuals:
+        shapes(residuals, tails=(None, states), accumulation=(len(HORIZONS), states), bias=(states,))
+        _within("a share of errors", [residuals.tail_rate, residuals.inside], 0, 1)
+        _within("a variance", residuals.bias, 0, np.inf)
+        require(len(residuals.tails) or not residuals.tail_rate, "the tails are missing")
+    if coverage := mixture.coverage:
+        _within("a place", coverage.places, 0, states - 1)
+        shapes(coverage, bounds=(None,))
+        shapes(coverage, normals=(len(coverage.bounds), inputs + states))
+        if ground := coverage.ground:
+            require(ground.columns.tolist() == list(coverage.places) != [], "the covered ground isn't the places'")
+            shapes(ground, radii=(None,), resolution=ground.columns.shape)
+            shapes(ground, points=(max(len(ground.radii), 1), len(ground.columns)))
+            _positive(ground, "resolution", "radii")
 
 
 def _memory(model: Model) -> None:
@@ -129,6 +149,7 @@ def plan(plan: Plan) -> None:
         require(whole, "the gains on the memory don't fit the plan")
     require([(low <= high).all() for low, high in (plan.control_limits, plan.state_limits)], "limits are reversed")
     shapes(certificate, states=path, deviations=path, step_probabilities=path[:1], survival=path[:1])
+    shapes(certificate, end_error=(states,))
     shares = [certificate.delta, certificate.probability, certificate.lower_bound]
     _within("a probability", [*shares, *certificate.step_probabilities, *certificate.survival], 0, 1)
     _within("a desired mode", certificate.desired or -1, 0, limits.MODES - 1)

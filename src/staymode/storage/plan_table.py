@@ -19,7 +19,7 @@ from staymode.rollout.controller import Controller
 
 @dataclass(frozen=True)
 class Schedule:
-    """What there is to fly: (T, U) controls and, if known, the start, the context and a feedback law.
+    """What there is to fly: (T, U) controls and, if known, the start, the context, a feedback law and its limits.
 
     The `gains`, as in `Plan.full_gains`, act around the `reference` states.
     """
@@ -30,11 +30,14 @@ class Schedule:
     context: Floats | None
     gains: Floats | None
     reference: Floats | None
+    control_limits: Floats | None
 
     @classmethod
     def of(cls, plan: Plan) -> "Schedule":
         context = plan.context if plan.schema.context else None
-        return cls(plan.schema, plan.controls, plan.states[0], context, plan.full_gains, plan.states)
+        return cls(
+            plan.schema, plan.controls, plan.states[0], context, plan.full_gains, plan.states, plan.control_limits
+        )
 
     def controller(self, limits: Floats) -> Controller:
         """The law that the table describes, within (2, U) `limits`."""
@@ -67,6 +70,10 @@ def _gain_names(schema: Schema, history: int) -> list[str]:
     return own_names(schema, *(f"gain_{control}_{name}" for control in schema.control for name in full))
 
 
+def _limit_names(schema: Schema) -> list[str]:
+    return own_names(schema, *(f"{side}_{control}" for side in ("min", "max") for control in schema.control))
+
+
 def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
     """One row for each state. The last has no controls. None means standard output."""
     schema, certificate = plan.schema, plan.certificate
@@ -84,6 +91,13 @@ def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
         **dict(zip(schema.context, np.outer(plan.context, np.ones(len(plan.states))))),
         **dict(zip(own_names(schema, "step_risk", "path_risk"), risks)),
         **({} if gains is None else dict(zip(_gain_names(schema, history), ended(gains)))),
+        **{
+            name: np.full(len(plan.states), limit)
+            for name, limit in zip(_limit_names(schema), plan.control_limits.flat)
+        },
+        own_names(schema, "verdict")[0]: np.full(
+            len(plan.states), f"not certified: {plan.reason}" if plan.failure else "certified"
+        ),
     }
     write_table(path, columns)
 
@@ -99,8 +113,8 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
     limits.require_within(f"past steps with gains in {path}", history, limits.HISTORY)
     gain_names, (step,) = _gain_names(schema, history), own_names(schema, "step")
     clocks = list(dict.fromkeys([clock_name(schema), step, *own_names(schema, "time", "t")]))
-    optional = [*clocks, *schema.state, *schema.context, *gain_names]
-    may_be_empty = [*schema.inputs, *gain_names]
+    optional = [*clocks, *schema.state, *schema.context, *gain_names, *_limit_names(schema)]
+    may_be_empty = [*schema.inputs, *gain_names, *_limit_names(schema)]
     found = read_columns(path, schema.control, optional, allow_empty=may_be_empty)
     rows = np.arange(len(found[schema.control[0]]))
     if clock := next((name for name in clocks if name in found), None):
@@ -128,6 +142,7 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
         raise InputError(f"{path} has the gains {listed(stated)}, but the states are {listed(schema.state)}.")
     if context is not None and np.ptp(context, axis=0).any():
         raise InputError(f"The context in {path} changes, but a plan holds it at one value.")
+    bounds = block(_limit_names(schema), 1)
     return Schedule(
         schema,
         controls,
@@ -135,6 +150,7 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
         None if context is None else context[0],
         None if gains is None else gains.reshape(steps, len(schema.control), -1),
         None if gains is None else block(schema.state, steps, needed=True),
+        None if bounds is None else bounds.reshape(2, -1),
     )
 
 

@@ -9,10 +9,13 @@ from staymode.data import Floats, Schema, Transitions
 from staymode.exploration import BeliefMap, Episode, Exploration
 from staymode.gp.sparse import Basis, SparseGP
 from staymode.model import Model
+from staymode.model.coverage import Coverage
 from staymode.model.expert import Expert
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import GateRows
 from staymode.model.mixture import FitRecord, Mixture
+from staymode.model.reach import Reach
+from staymode.model.residuals import Residuals
 from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.survey import Survey
@@ -28,6 +31,7 @@ class Record:
     check: raises `Inconsistent` unless the fields fit one another.
     integers, booleans: the fields annotated `Array` that hold those, not floats.
     unbounded: the fields that may hold NaN or infinity.
+    omitted: the fields that hold code, and are left out.
     hints: the fields, for a type that is no dataclass.
     """
 
@@ -38,11 +42,14 @@ class Record:
     integers: tuple[str, ...] = ()
     booleans: tuple[str, ...] = ()
     unbounded: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()
     hints: Mapping[str, Any] | None = None
 
     @property
     def fields(self) -> Mapping[str, Any]:
-        return self.hints or get_type_hints(self.cls)
+        return {
+            name: hint for name, hint in (self.hints or get_type_hints(self.cls)).items() if name not in self.omitted
+        }
 
 
 _TRANSITIONS = {
@@ -57,7 +64,7 @@ _OPEN_ENDED = ("target", "state_limits", "curve", "indicators")
 
 RECORDS = (
     Record("model", Model, whole=True, check=checks.model),
-    Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED),
+    Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED, omitted=("cost",)),
     Record("exploration", Exploration, whole=True, check=checks.exploration),
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),
@@ -68,6 +75,9 @@ RECORDS = (
     Record("sparse_gp", SparseGP),
     Record("basis", Basis),
     Record("survey", Survey, integers=("modes",)),
+    Record("coverage", Coverage),
+    Record("reach", Reach, integers=("columns",)),
+    Record("residuals", Residuals),
     Record("gate_rows", GateRows),
     Record("fit_record", FitRecord),
     Record("trial", Trial, unbounded=("score",)),

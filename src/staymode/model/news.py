@@ -1,0 +1,123 @@
+"""What further rows say that a model doesn't know: a patch where there was none, or calm where there was one."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from staymode import limits
+from staymode.data import Floats
+from staymode.model.auditing import Audit
+from staymode.model.expert import Expert, gaussian_log_density
+from staymode.model.gate_fit import GateRows
+from staymode.model.gathering import Surprises, find_gathering
+from staymode.model.mixture import Mixture
+from staymode.model.priors import ExpertPrior
+from staymode.model.reach import reach
+from staymode.model.runs import Indices
+from staymode.model.student import Mask
+
+# The rows that are compared at one spot, and how unlikely their calm must be for a patch to have gone.
+_COMPARED, _GONE = 24, 1e-4
+# Nats a row that a new expert must gain, on the very rows that it is fitted to, over every expert that there is.
+_WORTH_A_MODE = 1.0
+_FEWEST_ROWS = 10
+
+
+def with_news(old: Audit, new: Audit) -> tuple[Mixture, Indices, Mask]:
+    """The mixture made ready for the `new` rows; each one's mode where that is news, or -1; the `old` rows outdated.
+
+    It gains an expert if a patch has appeared that none describes, and forgets the ground that has changed.
+    """
+    mixture, home = new.mixture, int(np.argmax([expert.count for expert in new.mixture.experts]))
+    before, now = (_places(audit) for audit in (old, new))
+    labels = np.full(len(now), -1)
+    if not len(now) or (old.labels == home).sum() < 2 * _COMPARED:
+        return mixture, labels, np.zeros(len(before), bool)
+    old_errors, new_errors = (audit.errors_under(home, np.ones(len(audit.labels), bool)) for audit in (old, new))
+    labels[_calmed(before, now, old.labels != home, _disturbed(*old_errors), _disturbed(*new_errors))] = home
+
+    at_home = old.labels == home
+    usual = (old_errors[0] / np.sqrt(old_errors[1]))[at_home]
+    elsewhere = Surprises.of(*(part[at_home] for part in old_errors), old.rows.repeats_among(at_home), usual)
+    expected = mixture.log_mode_probabilities(new.rows.x).argmax(axis=1) == home
+    if expected.any():
+        surprises = Surprises.of(*(part[expected] for part in new_errors), new.rows.repeats_among(expected), usual)
+        # A known patch's edge is no news, unless the patch has moved away.
+        standing = ~at_home & ~_beside(before, now[labels == home])
+        faint = set(mixture.gate_inputs) <= set(old.places)
+        if found := find_gathering(now[expected], surprises, faint=faint, known=before[standing], elsewhere=elsewhere):
+            patch = np.isin(np.arange(len(now)), np.flatnonzero(expected)[found.rows])
+            mixture, labels[patch] = _with_expert_for(new, patch, home)
+    return _forgetting(mixture, now, labels), labels, _outdated(before, old.labels, now, labels)
+
+
+def _places(audit: Audit) -> Floats:
+    gate, survey = audit.mixture.gate, audit.mixture.survey
+    assert gate is not None and survey is not None
+    return audit.features[:, gate.columns] / survey.resolution
+
+
+def _disturbed(errors: Floats, variances: Floats) -> Mask:
+    return (errors**2 > 9 * variances).any(axis=1)
+
+
+def _beside(points: Floats, others: Floats) -> Mask:
+    return KDTree(others).query(points)[0] < reach(points[:1].ravel())
+
+
+def _calmed(before: Floats, now: Floats, in_patch: Mask, was_disturbed: Mask, is_disturbed: Mask) -> Mask:
+    """The new rows on a patch's ground, among which so many run calm that the patch can't still be there."""
+    if in_patch.sum() < 3:
+        return np.zeros(len(now), bool)
+    distances, near = KDTree(before[in_patch]).query(now, range(1, min(_COMPARED, in_patch.sum()) + 1))
+    rates = was_disturbed[in_patch][near].sum(axis=1) / (near.shape[1] + 1)
+    gaps, fellows = KDTree(now).query(now, range(1, min(8 * _COMPARED, len(now)) + 1))
+    calm_run = np.logical_and.accumulate(~is_disturbed[fellows] & (gaps < 1.5), axis=1).sum(axis=1)
+    return (distances[:, 0] < 1) & ((1 - rates) ** calm_run < _GONE)
+
+
+def _with_expert_for(audit: Audit, patch: Mask, home: int) -> tuple[Mixture, int]:
+    """A mode for the marked rows: one that the mixture has, if any describes them, or else a further one."""
+    mixture, experts = audit.mixture, list(audit.mixture.experts)
+
+    def score(expert: Expert) -> float:
+        mean, variance = (np.array(part) for part in expert.gp.predict(audit.features[patch]))
+        return float(
+            gaussian_log_density(audit.outputs[patch] - mean, variance + expert.noise, expert.correlation).mean()
+        )
+
+    rivals = [mode for mode, expert in enumerate(experts) if mode != home and expert.count >= 1]
+    best = max(rivals, key=lambda mode: score(experts[mode]), default=None)
+    mode = min(set(range(len(experts) + 1)) - {home, *rivals})
+    fresh = audit.new_expert(patch, ExpertPrior(kernel=experts[home].gp.basis.kernel), experts[home])
+    if best is not None and (
+        mode >= limits.MODES or patch.sum() < _FEWEST_ROWS or score(fresh) < score(experts[best]) + _WORTH_A_MODE
+    ):
+        return mixture, best
+    # The update is about to teach it these rows, so it starts from its prior.
+    gp = fresh.gp
+    blank = replace(gp, mean=gp.prior_mean, root=np.sqrt(gp.prior_variance)[:, None] * np.eye(gp.mean.shape[1]))
+    experts[mode : mode + 1] = [replace(fresh, gp=blank, count=np.zeros(()))]
+    centroids = np.vstack([mixture.centroids, mixture.centroids[home]])[: len(experts)]
+    wider = replace(mixture, experts=tuple(experts), centroids=centroids, residuals=mixture.residuals[:mode])
+    if mixture.amnesia is not None:
+        wider = replace(wider, amnesia=mixture.amnesia[:, [*range(mixture.modes), home][: len(experts)]])
+    return wider, mode
+
+
+def _outdated(points: Floats, modes: Indices, now: Floats, labels: Indices) -> Mask:
+    """The old `points` whose nearest new row is close by, and is news of another mode."""
+    distances, nearest = KDTree(now).query(points)
+    return (distances < reach(now[0])) & (labels[nearest] >= 0) & (labels[nearest] != modes)
+
+
+def _forgetting(mixture: Mixture, now: Floats, labels: Indices) -> Mixture:
+    survey = mixture.survey
+    assert survey is not None
+    if (labels < 0).all():
+        return mixture
+    kept = ~_outdated(survey.rows.points / survey.resolution, survey.modes, now, labels)
+    evidence = np.where(np.eye(max(2, mixture.modes))[survey.modes[kept]], 0, -np.inf)
+    rows = GateRows.fresh(survey.rows.points[kept], evidence, survey.rows.weights[kept])
+    return replace(mixture, survey=replace(survey, rows=rows, modes=survey.modes[kept]))
