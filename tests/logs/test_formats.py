@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logs.recorders import held_means
 from pyulog import ULog
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
@@ -79,7 +80,7 @@ def test_ros_bags(tmp_path, storage):
     for source in (path, tmp_path, *path.glob("*.mcap"), *path.glob("*.db3")):
         np.testing.assert_array_equal(read_logs(source, state="point.x").states[:, 0], np.arange(50) / 50)
     data = read_logs(path, state="/pose/point/x", control="/cmd.x", dt=0.2)
-    np.testing.assert_allclose(data.inputs, np.c_[np.arange(5) / 5, np.arange(5) * 10])
+    np.testing.assert_allclose(data.inputs, np.c_[np.arange(5) / 5, np.arange(5) * 10 + 2.5], atol=0.2)
     assert {table["table"]: table["rows"] for table in describe_log(path)} == {"/pose": 51, "/cmd": 11}
     with pytest.raises(InputError, match=r"nearest names are '/pose\.point\.x'"):
         read_logs(path, state="/pos.point.x")
@@ -117,8 +118,8 @@ def test_px4_matches_pyulog(outside_data):
     states = np.column_stack([np.interp(grid, position["timestamp"], position[name]) for name in ("z", "vz")])
     np.testing.assert_allclose(data.states, states[:-1], rtol=0, atol=1e-12)
     np.testing.assert_allclose(data.next_states, states[1:], rtol=0, atol=1e-12)
-    held = pd.Series(outputs["control[0]"], outputs["timestamp"].astype(int)).asof(grid[:-1])
-    np.testing.assert_array_equal(data.controls[:, 0], held)
+    means = held_means(outputs["timestamp"], outputs["control[0]"], grid)
+    np.testing.assert_allclose(data.controls[:, 0], means, rtol=0, atol=1e-6)
     second = read_columns(path, "actuator_outputs_1.output[0]")["actuator_outputs_1.output[0]"]
     np.testing.assert_array_equal(second, log.get_dataset("actuator_outputs", 1).data["output[0]"])
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logs.recorders import held_means
 
 from staymode import limits
 from staymode.data import Schema
@@ -25,7 +26,7 @@ def test_resampling_agrees_with_numpy_and_pandas(seed, dt):
     grid = t[0] + np.arange(0, t[-1] - t[0] + 1e-9, dt)
     np.testing.assert_allclose(data.states[:, 0], np.interp(grid[:-1], t, x), atol=1e-6)
     np.testing.assert_allclose(data.context[:, 0], np.interp(grid[:-1], t, c), atol=1e-6)
-    np.testing.assert_array_equal(data.controls[:, 0], pd.Series(u, t).asof(grid[:-1] + 1e-9))
+    np.testing.assert_allclose(data.controls[:, 0], held_means(t, u, grid), atol=1e-6)
     np.testing.assert_array_equal(data.next_states[:-1], data.states[1:])
 
 
