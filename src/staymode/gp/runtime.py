@@ -1,16 +1,21 @@
 """How numerical code runs: in float64, on one BLAS thread, over immutable records."""
 
+import ctypes
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
 import scipy.linalg  # noqa: F401  JAX calls SciPy's LAPACK, which must be loaded for its threads to be found.
+from jax._src.xla_bridge import backends, backends_are_initialized
 from threadpoolctl import ThreadpoolController
+
+from staymode.errors import InputError
 
 # A JAX array inside compiled code, and a NumPy array outside it.
 Array = Any
@@ -41,15 +46,50 @@ class _OneBlasThread:
                     self._limit.restore_original_limits()
 
 
-_blas = _OneBlasThread()
+class _Forks:
+    """A fork copies none of JAX's threads, so once those have started, a child would wait for them for ever."""
+
+    def __init__(self) -> None:
+        self.lost_threads = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._before, after_in_child=self._in_child)
+
+    def _before(self) -> None:
+        self._started = list(backends().values()) if backends_are_initialized() else []
+
+    def _in_child(self) -> None:
+        self.lost_threads = bool(self._started)
+        for backend in self._started:  # Freeing one at exit would wait for its threads too.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend))
+
+
+_blas, _forks = _OneBlasThread(), _Forks()
+
+# What our code was written for, whatever the user has chosen for theirs.
+_SETTINGS: tuple[tuple[Any, Any], ...] = (
+    (jax.enable_x64, True),
+    (jax.numpy_rank_promotion, "allow"),
+    (jax.numpy_dtype_promotion, "standard"),
+    (jax.transfer_guard, "allow"),
+    (jax.debug_nans, False),
+    (jax.debug_infs, False),
+)
 
 
 def numerical(function: Callable[P, T]) -> Callable[P, T]:
-    """Run a public entry point in float64, and put every setting back afterwards."""
+    """Run a public entry point in float64 with JAX's usual rules, and put every setting back afterwards."""
 
     @functools.wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.enable_x64(True), _blas.held():
+        if _forks.lost_threads:
+            raise InputError(
+                "JAX can't run in a process that was forked after it had started; start workers with "
+                "multiprocessing.get_context('spawn') instead."
+            )
+        with ExitStack() as stack:
+            for setting, value in _SETTINGS:
+                stack.enter_context(setting(value))
+            stack.enter_context(_blas.held())
             return function(*args, **kwargs)
 
     return wrapped
