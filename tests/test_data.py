@@ -18,6 +18,8 @@ ROWS = np.arange(12.0).reshape(6, 2)
         ((ROWS, None, ROWS[:5]), "one shape"),
         ((ROWS, ROWS[:5], ROWS), "controls has 5 rows"),
         ((np.where(ROWS == 7, np.nan, ROWS), None, ROWS), "row 3, column 1"),
+        ((np.ma.masked_equal(ROWS, 7), None, ROWS), "masked .* row 3, column 1"),
+        ((ROWS, list(np.ma.masked_equal(ROWS, 7)), ROWS), "controls .* row 3, column 1"),
         (([["a", "b"]], None, ROWS), "numbers"),
         ((ROWS[None], None, ROWS), "shape"),
         ((np.zeros((2, 65)), None, np.zeros((2, 65))), "limit"),

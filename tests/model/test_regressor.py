@@ -1,5 +1,7 @@
 """MixtureRegressor, as a scikit-learn user meets it."""
 
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,3 +109,19 @@ def test_bad_rows_are_refused(fitted):
         fitted.log_density(X, X)
     with pytest.raises(NotFittedError):
         sm.MixtureRegressor().mode_probabilities(X)
+
+
+def test_a_failed_refit_leaves_the_old_fit_whole(fitted):
+    model, frame = copy(fitted), pd.DataFrame(NEW_X, columns=["time", "other"])
+    model.feature_names_in_ = frame.columns.to_numpy(object)
+    before, swapped = model.predict(frame), frame[["other", "time"]]
+    with pytest.raises(sm.InputError, match="modes"):
+        model.set_params(modes=-1).fit(swapped, NEW_Y)
+    assert_array_equal(model.predict(frame), before)
+    with pytest.raises(sm.InputError, match="same order"):
+        model.predict(swapped)
+
+
+def test_masked_values_are_refused():
+    with pytest.raises(sm.InputError, match="NaN"):
+        sm.MixtureRegressor().fit(np.ma.masked_greater(X, 9), Y)

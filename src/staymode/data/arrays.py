@@ -11,9 +11,18 @@ from staymode.errors import InputError
 Floats = NDArray[np.float64]
 
 
+def unmasked(values: Any) -> Any:
+    """`values` with NaN for whatever a masked array hides, which NumPy's conversions would bring back."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(np.float64), np.nan)
+    if isinstance(values, list | tuple) and any(isinstance(item, np.ma.MaskedArray) for item in values):
+        return [unmasked(item) for item in values]
+    return values
+
+
 def _as_floats(name: str, values: ArrayLike) -> Floats:
     try:
-        return np.array(values, dtype=np.float64)
+        return np.array(unmasked(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a regular array of numbers ({error}).") from None
 
@@ -30,7 +39,7 @@ def as_rows(name: str, values: ArrayLike, width: int | None = None) -> Floats:
         )
     if not np.isfinite(array).all():
         row, column = np.argwhere(~np.isfinite(array))[0]
-        raise InputError(f"{name} holds a NaN or an infinite value in row {row}, column {column}.")
+        raise InputError(f"{name} holds a NaN, a masked or an infinite value in row {row}, column {column}.")
     return array
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from staymode import limits
 from staymode.data import Floats, as_rows
+from staymode.data.arrays import unmasked
 from staymode.errors import InputError
 from staymode.model.bounds import Estimate, mixture_bounds
 from staymode.model.fitting import Options, fit_mixture
@@ -57,7 +58,15 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the modes, each one's regression, and where each holds."""
+        """Learn the modes, each one's regression, and where each holds. A failure leaves the old fit whole."""
+        before = dict(vars(self))
+        try:
+            return self._fit(X, y)
+        except BaseException:  # Validation has already recorded the new columns.
+            self.__dict__ = before
+            raise
+
+    def _fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         x, y = self._validated(X, y, reset=True, multi_output=True, y_numeric=True)
         outputs = as_rows("y", y)
         limits.require_within("rows", len(x), limits.ROWS)
@@ -139,7 +148,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _validated(self, *arrays: ArrayLike, **settings: bool) -> Any:
         try:
-            return validate_data(self, *arrays, dtype=np.float64, **settings)
+            return validate_data(self, *map(unmasked, arrays), dtype=np.float64, **settings)
         except ValueError as error:
             raise InputError(str(error)) from None
 
