@@ -125,6 +125,7 @@ def test_every_nanosecond_counts(saved, pattern):
     [
         ("", "is empty"),
         ("t,x\n", "no rows of data"),
+        ("t,x\ns,m\n", "no rows of data"),
         ("0,1\n1,2\n", "no header"),
         ("t,x,x\n0,1,2\n1,2,3\n", "could be any of 2 columns"),
         ("t,x_s,y\n0,1,2\n", "no column 'x'; the nearest names are 'x_s'"),

@@ -46,7 +46,7 @@ def test_npz_matrices_and_pickles(tmp_path):
         read_logs(tmp_path / "log.npz", state="q")
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz", "ulg", "bag", "mcap", "db3", "xlsx"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz", "ulg", "bag", "mcap", "db3", "xlsx", "mat", "bin"])
 def test_damaged_files(tmp_path, suffix):
     path = tmp_path / f"log.{suffix}"
     path.write_bytes(np.random.default_rng(0).bytes(500))
@@ -80,7 +80,7 @@ def test_ros_bags(tmp_path, storage):
     for source in (path, tmp_path, *path.glob("*.mcap"), *path.glob("*.db3")):
         np.testing.assert_array_equal(read_logs(source, state="point.x").states[:, 0], np.arange(50) / 50)
     data = read_logs(path, state="/pose/point/x", control="/cmd.x", dt=0.2)
-    np.testing.assert_allclose(data.inputs, np.c_[np.arange(5) / 5, np.arange(5) * 10 + 2.5], atol=0.2)
+    np.testing.assert_allclose(data.inputs, np.c_[np.arange(5) / 5, np.arange(5) * 10 + 2.5])
     assert {table["table"]: table["rows"] for table in describe_log(path)} == {"/pose": 51, "/cmd": 11}
     with pytest.raises(InputError, match=r"nearest names are '/pose\.point\.x'"):
         read_logs(path, state="/pos.point.x")

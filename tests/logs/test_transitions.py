@@ -42,7 +42,9 @@ def test_no_transition_spans_episodes_or_missing_values(lengths, holes, timed):
     log = {"t": np.concatenate([np.arange(n) / 10 for n in [*lengths, 70]]), "x": x, "run": run}
     data = read_logs(log, state="x", episode="run", time="t" if timed else None)
     assert steps(data) == [(i, i + 1) for i in range(len(x) - 1) if run[i] == run[i + 1] and not {i, i + 1} & holes]
-    assert data.dropped == ({"rows with a missing value": len(holes)} if holes else {})
+    used = len(np.union1d(data.states, data.next_states))
+    assert data.dropped.get("rows with a missing value", 0) == len(holes)
+    assert used + sum(data.dropped.values()) == len(x)
 
 
 def test_files_are_read_in_natural_order_and_never_joined(tmp_path):

@@ -94,7 +94,7 @@ def _settings(args: Namespace, data: "Transitions", own: "ModalEnv | None") -> d
     if args.step_risk is not None:
         settings["step_risk"] = None if args.step_risk == 1 else args.step_risk
     if args.target is not None:
-        settings["target"] = values.vector("--target", args.target, states, free=True)
+        settings["target"] = values.place("--target", args.target, data.schema, free=True)
     elif own:
         settings["target"] = own.target
     else:

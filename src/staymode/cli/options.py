@@ -1,12 +1,19 @@
 """Options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from staymode.cli import values
 
 if TYPE_CHECKING:
     from staymode.data import Schema, Transitions
+
+_READING = (
+    *("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode"),
+    *("where", "heading", "latlon", "body_frame"),
+)
 
 
 def add_output(parser: ArgumentParser, help: str, default: str | None = None) -> None:
@@ -18,7 +25,7 @@ def add_seed(parser: ArgumentParser) -> None:
 
 
 def add_start(parser: ArgumentParser, *, required: bool = False) -> None:
-    help = "the first state: 0.5,-2 or x=0.5,y=-2" + ("" if required else " (default: the plan's)")
+    help = "the first state: 0.5,-2 or x=0.5,y=-2 or lat=47.4,lon=8.5" + ("" if required else " (default: the plan's)")
     parser.add_argument("--start", required=required, metavar="STATE", help=help)
 
 
@@ -39,13 +46,31 @@ def add_reading(parser: ArgumentParser, *, required: bool = True) -> None:
     add("--time-unit", metavar="UNIT", help="days, s, ms, us or ns, if the times don't show it")
     add("--max-gap", type=float, metavar="SECONDS", help="the longest interval between rows to bridge")
     add("--episode", metavar="NAME", help="the column that tells runs in one file apart")
+    add("--where", metavar="CONDITIONS", help="the rows to keep, such as 'armed and z < -0.5'")
+    add("--heading", metavar="NAMES", default="", help="a quaternion or an angle; it gives the column heading")
+    add("--latlon", metavar="NAMES", default="", help="latitude and longitude; they give east and north, in metres")
+    add("--origin", metavar="LAT,LON", help="where east and north are 0 (default: amid the first log)")
+    add(
+        "--body-frame", metavar="NAMES", default="", help="a forward and a sideways command; they give world_x, world_y"
+    )
 
 
 def read(args: Namespace) -> "Transitions":
     from staymode.logs import read_logs
 
-    reading = ("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode")
-    return read_logs(args.logs, next_state=args.next, **{name: getattr(args, name) for name in reading})
+    given = {name: getattr(args, name) for name in _READING}
+    origin = values.vector("--origin", args.origin, ("lat", "lon"))
+    return read_logs(args.logs, next_state=args.next, origin=origin, **given)
+
+
+def as_flags(reading: Mapping[str, Any]) -> list[str]:
+    """Arguments of `read_logs` as the words of a command line."""
+    flags: list[str] = []
+    for name, value in filter(itemgetter(1), reading.items()):
+        flag = f"--{name.replace('_', '-')}"
+        text = ",".join(value) if isinstance(value, list | tuple) else f"{value:g}" if name == "dt" else value
+        flags += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return flags
 
 
 def add_setting(parser: ArgumentParser, *, state_limits: bool = True) -> None:
@@ -66,7 +91,7 @@ def setting(args: Namespace, schema: "Schema") -> dict[str, Any]:
     """Those of the options above that were given, under the library's names."""
     typed = vars(args)
     parsed = {
-        "start": values.vector("--start", typed.get("start"), schema.state),
+        "start": values.place("--start", typed.get("start"), schema),
         "delta": typed.get("delta"),
         "desired": values.modes("--desired", typed.get("desired")),
         "control_limits": values.ranges("--control-limits", typed.get("control_limits"), schema.control),

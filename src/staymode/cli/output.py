@@ -8,14 +8,15 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from staymode.errors import InputError
 
-RUNS_FAILED, BAD_INPUT, NOT_CERTIFIED = 1, 2, 3
+FAILED, BAD_INPUT, NOT_CERTIFIED = 1, 2, 3
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ def show(result: Result, *, as_json: bool) -> None:
 
 
 def notice(text: str) -> None:
-    from tqdm import tqdm
-
-    tqdm.write(_inert(text), file=sys.stderr)  # Above any progress bar.
+    """A line on standard error, above any progress bar. If that can't be written, the work still goes on."""
+    write = sys.modules["tqdm"].tqdm.write if "tqdm" in sys.modules else print
+    with suppress(OSError):
+        write(_inert(text), file=sys.stderr)
 
 
 def is_interrupt(error: BaseException) -> bool:
@@ -84,7 +86,9 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
 
 def checked_output(output: str, inputs: Sequence[Path]) -> Path:
     """Where to write, refused before any work is done if it can't be written or is one of `inputs`."""
-    path = Path(os.path.expanduser(output))  # noqa: PTH111 (Path's raises for an unknown user)
+    from staymode.data import user_path
+
+    path = user_path(output)
     try:
         if output.endswith(("/", os.sep)) or (path.exists() and not path.is_file()):
             raise InputError(f"The output must be a file, but {output!r} is a folder, a pipe or a device.")
@@ -99,7 +103,9 @@ def checked_output(output: str, inputs: Sequence[Path]) -> Path:
 @contextmanager
 def resumable(output: str, names: Sequence[str], inputs: Sequence[Path]) -> Iterator[Path]:
     """A folder, made if need be, for files called `names` and for work that can be resumed."""
-    folder = Path(os.path.expanduser(output))  # noqa: PTH111
+    from staymode.data import user_path
+
+    folder = user_path(output)
     new = not os.path.lexists(folder)
     try:
         folder.mkdir(exist_ok=True)
@@ -120,7 +126,9 @@ def resumable(output: str, names: Sequence[str], inputs: Sequence[Path]) -> Iter
 
 
 def _files(inputs: Sequence[Path]) -> Iterator[Path]:
-    """Each input may be a file, a pattern or a folder."""
-    for given in map(os.path.expanduser, inputs):
-        for path in map(Path, [given, *glob.glob(given, recursive=True)]):  # noqa: PTH207 (absolute patterns)
-            yield from filter(Path.is_file, path.iterdir() if path.is_dir() else [path])
+    """Each input may be a file, a pattern, a folder, or several joined by +."""
+    from staymode.data.files import joined_paths
+
+    for given in (part for path in inputs for part in joined_paths(path)):
+        for path in [given, *map(Path, glob.glob(str(given), recursive=True))]:  # noqa: PTH207 (absolute patterns)
+            yield from filter(Path.is_file, chain(path.glob("*"), path.glob("*/*")) if path.is_dir() else [path])

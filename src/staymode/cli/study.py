@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import staymode as sm
-from staymode.cli.output import RUNS_FAILED, Result, notice, resumable
+from staymode.cli.output import FAILED, Result, notice, resumable
 
 COMPILES = False
 
@@ -37,4 +37,4 @@ def run(args: Namespace) -> Result:
             on_run=lambda outcome, done, total: notice(f"[{done}/{total}] {outcome}"),
         )
     notice(f"Wrote {', '.join(RESULTS)} in {folder}.")
-    return Result(study.to_dict(), str(study), RUNS_FAILED if study.failures else 0)
+    return Result(study.to_dict(), str(study), FAILED if study.failures else 0)

@@ -2,8 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from staymode.errors import InputError
+
+if TYPE_CHECKING:
+    from staymode.data import Schema
 
 _FREE = ("", "_", "*", "free", "nan")
 
@@ -18,6 +22,19 @@ def vector(
     if not free and (missing := [name for name, value in zip(names, values) if math.isnan(value)]):
         raise InputError(f"{option} needs a value for {', '.join(missing)}.")
     return values
+
+
+def place(option: str, text: str | None, schema: "Schema", *, free: bool = False) -> list[float] | None:
+    """A state as `vector` reads it, in which a latitude and a longitude may stand for `east` and `north`."""
+    from staymode.data import frames
+
+    cells = [cell.rpartition("=") for cell in _split(text or "")]
+    on_map = {name: value for name, _, value in cells if frames.latlon_axis(name, schema) is not None}
+    if on_map:
+        local = frames.localised({name: _number(option, value) for name, value in on_map.items()}, schema)
+        others = ["".join(cell) for cell in cells if cell[0] not in on_map]
+        text = ",".join([*others, *(f"{name}={value!r}" for name, value in local.items())])
+    return vector(option, text, schema.state, free=free)
 
 
 def ranges(option: str, text: str | None, names: Sequence[str]) -> tuple[list[float], list[float]] | None:
@@ -50,10 +67,14 @@ def positions(option: str, typed: Sequence[str], names: Sequence[str]) -> list[i
     return [names.index(name) if name in names else known[key(name)] for name in typed]
 
 
+def _split(text: str) -> list[str]:
+    return [cell.strip() for cell in text.strip().removeprefix("(").removesuffix(")").split(",")]
+
+
 def _cells(option: str, text: str, names: Sequence[str], shared: bool) -> list[str]:
     if not names:
         raise InputError(f"{option} doesn't apply, since there are no such columns.")
-    cells = [cell.strip() for cell in text.strip().removeprefix("(").removesuffix(")").split(",")]
+    cells = _split(text)
     if all("=" in cell for cell in cells):
         typed, _, values = zip(*(cell.rpartition("=") for cell in cells))
         given = dict(zip(positions(option, typed, names), values))

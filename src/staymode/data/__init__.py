@@ -1,7 +1,7 @@
 """Transitions, their column names, and the checks on what users hand in."""
 
 from staymode.data.arrays import Floats, as_count, as_probability, as_rows, as_vector, wrap_angle
-from staymode.data.files import atomic_path
+from staymode.data.files import atomic_path, user_path
 from staymode.data.transitions import Schema, Transitions
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "as_rows",
     "as_vector",
     "atomic_path",
+    "user_path",
     "wrap_angle",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from staymode import limits
+from staymode.data import frames
 from staymode.data.arrays import Floats, as_rows, wrap_angle
 from staymode.errors import InputError
 
@@ -17,7 +18,8 @@ class Schema:
     """What the columns are called, which states are angles in radians, and the step in seconds.
 
     The fields from `time` on say how the log was read, so that a later one can be read the same way.
-    `fixed_dt` says that the user chose the step, so that `fit` won't choose a longer one.
+    `fixed_dt` says that the user chose the step, so that `fit` won't choose a longer one. `origin` is the
+    latitude and longitude from which `east` and `north` are measured.
     """
 
     state: tuple[str, ...]
@@ -31,6 +33,11 @@ class Schema:
     time_unit: str | None = None
     max_gap: float | None = None
     fixed_dt: bool = False
+    heading: tuple[str, ...] = ()
+    latlon: tuple[str, ...] = ()
+    origin: tuple[float, ...] = ()
+    body_frame: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -44,6 +51,19 @@ class Schema:
         """`to − start` for states, the short way round for angles."""
         change = to - start
         return np.where(self.is_angle, wrap_angle(change), change) if self.angles else change
+
+    def to_local(self, latlon: ArrayLike) -> Floats:
+        """(..., 2) latitudes and longitudes in degrees, as metres east and north of the origin."""
+        return frames.to_local(latlon, self._known_origin())
+
+    def to_latlon(self, local: ArrayLike) -> Floats:
+        """(..., 2) metres east and north of the origin, as latitudes and longitudes in degrees."""
+        return frames.to_latlon(local, self._known_origin())
+
+    def _known_origin(self) -> tuple[float, ...]:
+        if not self.origin:
+            raise InputError("There is no origin, since the logs weren't read with latlon.")
+        return self.origin
 
 
 class Transitions:
@@ -120,7 +140,7 @@ class Transitions:
         return self.from_inputs(inputs, np.vstack([self.next_states, other.next_states]), self.schema)
 
     def arranged_as(self, schema: Schema) -> "Transitions":
-        """These rows under `schema`: matched by name where the names agree, else by position."""
+        """These rows under `schema`: matched by name where the names agree, else by position; from its origin."""
         mine = self.schema
         if mine == schema:
             return self
@@ -133,7 +153,11 @@ class Transitions:
                 raise InputError(f"The columns should be {schema.inputs}, but they are {mine.inputs}.")
             within = [have.index(name) for name in want] if set(have) == set(want) else range(len(have))
             order += [len(order) + index for index in within]
-        return self.from_inputs(self.inputs[:, order], self.next_states[:, order[: len(mine.state)]], schema)
+        inputs, next_states = self.inputs, self.next_states
+        if mine.origin and schema.origin and mine.origin != schema.origin:
+            inputs = frames.rebased(inputs, mine.inputs, mine.origin, schema.origin)
+            next_states = frames.rebased(next_states, mine.state, mine.origin, schema.origin)
+        return self.from_inputs(inputs[:, order], next_states[:, order[: len(mine.state)]], schema)
 
     def __repr__(self) -> str:
         return f"Transitions({len(self):,} rows, state={self.schema.state}, control={self.schema.control})"

@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,11 @@ _UNIT_WORDS = {
     "us": r"[uµμ]s|usecs?|micros|microseconds",
     "ns": r"ns|nsecs?|nanos|nanoseconds",
 }
+_SLOWEST_STEP = 10
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nat", "null", "none", "-", "--", "–", "—", "?", ".")
 _GROUPED = {mark: rf"[-+]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{mark}\d*)?" for mark, group in ((".", ","), (",", "."))}
 _AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_DURATION = r"(\d+ days? )?\d+:\d\d:\d\d[\d.]*|\d+ days?"
 _CLOCKS = (" %H:%M:%S.%n", " %H:%M:%S", " %H:%M", " %I:%M:%S.%n %p", " %I:%M:%S %p", " %I:%M %p", "")
 _DAYS = (
     ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y"),
@@ -106,7 +109,7 @@ def date_readings(cell: str) -> list[str]:
     iso = f"epoch_ns(try_cast({text} AS TIMESTAMPTZ)) + {nanoseconds}"
     readings = [
         rf"if(regexp_matches({text}, '^\d{{4}}[-/]'), {iso}, NULL)",
-        rf"if(regexp_matches({text}, '^\d+:\d\d:\d\d[\d.]*$'), epoch_ns(try_cast({text} AS INTERVAL)), NULL)",
+        rf"if(regexp_full_match({text}, '{_DURATION}'), epoch_ns(try_cast({text} AS INTERVAL)), NULL)",
     ]
     for days in (*_DAYS, ("",)):
         formats = [(day + clock).strip() for day in days for clock in _CLOCKS if day or "%p" in clock]
@@ -114,17 +117,43 @@ def date_readings(cell: str) -> list[str]:
     return [f"try({reading})" for reading in readings]
 
 
-def time_unit(name: str, values: Floats) -> str:
-    """The unit that a time column's size shows (epoch times), else the one its name ends in, else seconds."""
+def as_stamps(counts: NDArray[Any], unit: str) -> Stamps:
+    """Whole numbers of `unit` as nanoseconds, with NO_STAMP for one that is too large to be a time."""
+    fits = np.abs(counts) < np.iinfo(np.int64).max // UNITS[unit]
+    return np.where(fits, np.where(fits, counts, 0).astype(np.int64) * UNITS[unit], NO_STAMP)
+
+
+def named_unit(name: str) -> str | None:
+    """The unit of time that a name ends in, as in `time_ms` or `t (us)`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return next((u for u, ways in _UNIT_WORDS.items() if re.search(rf"(^|[\W_])({ways})\W*$", words)), None)
+
+
+def time_unit(name: str, values: Floats, *, stated: str | None = None, trust_seconds: bool = True) -> str:
+    """The unit that a time column's size shows (epoch times), else the `stated` one or its name's, else seconds.
+
+    Unless `trust_seconds`, rows that would be many seconds apart are refused: most are in a smaller unit.
+    """
     size = np.median(np.abs(values))
     for unit, least in (("ns", 1e17), ("us", 1e14), ("ms", 1e11)):
         if 3 * least <= size < 50 * least:
             return unit
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    for unit, spellings in _UNIT_WORDS.items():
-        if re.search(rf"(^|[\W_])({spellings})\W*$", words):
-            return unit
+    if named := named_unit(stated or "") or named_unit(name):
+        return named
+    step = usual_step(values)
     # Spreadsheets count dates in days from 1900, but these could also be the seconds since midnight.
-    if 36_000 < size < 60_000 and len(values) > 1 and np.median(np.abs(np.diff(values))) < 2e-4:
+    if 36_000 < size < 60_000 and 0 < step < 2e-4:
         raise InputError(f"Column {name!r} may be a spreadsheet's dates; give time_unit as 'days' or 's'.")
+    is_epoch = 3e8 <= size < 5e9
+    if not trust_seconds and step >= (1000 if is_epoch else _SLOWEST_STEP):
+        raise InputError(
+            f"The times in column {name!r} are {step:g} apart, which is long for seconds; give time_unit as "
+            f"'s', 'ms', 'us' or 'ns'."
+        )
     return "s"
+
+
+def usual_step(times: Floats) -> float:
+    """The median interval among the first times, in whatever order they come."""
+    steps = np.diff(np.unique(times[:10_000]))
+    return float(np.median(steps)) if len(steps) else 0.0

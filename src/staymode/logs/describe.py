@@ -7,9 +7,11 @@ import numpy as np
 
 from staymode.errors import InputError
 from staymode.logs.cells import NO_STAMP, SECOND, Stamps
+from staymode.logs.log import Log
 from staymode.logs.signals import Clock
-from staymode.logs.sources import Log, Source, open_logs
+from staymode.logs.sources import Source, open_logs
 from staymode.logs.table import Table
+from staymode.logs.timeline import strays
 
 _TIME_NAME = re.compile(r"(t|%?times?|time ?stamp|stamp|date|date ?time|secs?|seconds)([\W_].*|[mun]s)?", re.I)
 _COLUMNS_AT_ONCE = 16
@@ -20,12 +22,16 @@ def describe_log(source: Source, *, time: str | None = None) -> list[dict[str, A
 
     Its keys are `log`, `table`, `rows`, `time` (the column used as the clock; by default one whose name
     suggests it), `duration` in seconds, `rate` in hertz and `columns`. Each column has `name`, `numbers`,
-    `missing` and `text` (counts of cells), `min`, `max` and `rate`. What is unknown is None.
+    `missing` and `text` (counts of cells), `min`, `max` and `rate`. What is unknown is None. `problem` says
+    why a topic can't be read; it then has no rows or columns.
     """
     return [_describe(log, table, time) for log in open_logs(source) for table in log.tables]
 
 
 def _describe(log: Log, table: Table, time: str | None) -> dict[str, Any]:
+    heading = {"log": log.label, "table": table.label.removesuffix(f" in {log.label}"), "problem": table.problem}
+    if table.problem:
+        return heading | {"rows": 0, "time": None, "duration": None, "rate": None, "columns": []}
     time, stamps = _clock(table, time)
     named = [index for index, name in enumerate(table.names) if name]
     columns = []
@@ -46,9 +52,8 @@ def _describe(log: Log, table: Table, time: str | None) -> dict[str, Any]:
                 }
             )
     timed = stamps[stamps != NO_STAMP]
-    return {
-        "log": log.label,
-        "table": table.label.removesuffix(f" in {log.label}"),
+    timed = timed[~strays(timed)] if len(timed) else timed
+    return heading | {
         "rows": table.rows,
         "time": time,
         "duration": int(np.ptp(timed)) / SECOND if len(timed) else None,
@@ -58,10 +63,10 @@ def _describe(log: Log, table: Table, time: str | None) -> dict[str, Any]:
 
 
 def _clock(table: Table, time: str | None) -> tuple[str | None, Stamps]:
-    if table.clock is not None:
+    if table.clock is not None and not (time and Log.of(table).matches(time)):
         return None, table.clock
     if time:
-        return time, table.stamps(Log(table.label, [table]).find(time).position)
+        return time, table.stamps(Log.of(table).find(time).position)
     for index, name in enumerate(table.names):
         if _TIME_NAME.fullmatch(name):
             try:

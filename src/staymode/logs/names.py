@@ -1,8 +1,11 @@
 """Column names as people type them."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import lru_cache
 
 Names = str | Sequence[str]
 
@@ -11,9 +14,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_names(names: Names | None) -> tuple[str, ...]:
-    """The names in a list or in a comma-separated string."""
+    """The names in a list or in a comma-separated string. A comma within brackets belongs to its name."""
     if isinstance(names, str):
-        return tuple(name.strip() for name in names.split(",") if name.strip())
+        return tuple(name.strip() for name in re.split(r",(?![^(\[]*[)\]])", names) if name.strip())
     return () if names is None else tuple(map(str, names))
 
 
@@ -29,10 +32,24 @@ def from_spreadsheet_text(text: str) -> str:
     return text.removeprefix("'") if _is_formula(text) else text
 
 
+@lru_cache(2**16)
 def key(name: str) -> str:
     """What is left of a name without letter case and stray spaces. `/odom/x` and `odom.x` are alike."""
     words = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
     return " ".join(words).lstrip("/").replace("/", ".")
+
+
+def label_key(label: str) -> tuple[int, Decimal, str]:
+    """The same for labels that a person would call the same, such as 1 and 1.0. Numbers sort before words."""
+    text = unicodedata.normalize("NFKC", label).casefold().rstrip(". ")
+    if re.fullmatch(r"[-+]?\d+(\.\d+)?(e[-+]?\d{1,3})?", text):
+        return 0, Decimal(text), ""
+    return 1, Decimal(len(text)), text
+
+
+def words(name: str) -> list[str]:
+    """The runs of letters and the numbers in a file's name, so that `Run_07` and `run7` are alike."""
+    return [word.lstrip("0") or "0" for word in re.findall(r"[^\W\d_]+|\d+", name.casefold())]
 
 
 def is_field(typed: str, name: str) -> bool:

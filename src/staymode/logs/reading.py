@@ -1,22 +1,29 @@
 """From logs to transitions."""
 
-import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from staymode import limits
 from staymode.data import Floats, Schema, Transitions, wrap_angle
+from staymode.data.frames import HEADING, LOCAL, WORLD, as_latlon
 from staymode.errors import InputError, require_choice
-from staymode.logs import resample, signals
-from staymode.logs.cells import NO_STAMP, UNITS
+from staymode.logs import channels, conditions, resample, runs, signals, untimed, validity
+from staymode.logs.cells import UNITS
+from staymode.logs.dropped import Dropped
+from staymode.logs.log import Log
 from staymode.logs.names import Names, as_names, key, listed
-from staymode.logs.signals import Clock, Dropped, Signal
-from staymode.logs.sources import Log, Source, open_logs
-from staymode.logs.table import Table
+from staymode.logs.signals import Clock
+from staymode.logs.sources import Source, open_logs
+
+Pairs = tuple[Floats, Floats]
+"""Rows of inputs, and their next states."""
 
 
 def read_logs(
@@ -32,20 +39,33 @@ def read_logs(
     angles: Names = (),
     time_unit: str | None = None,
     max_gap: float | None = None,
+    where: str | Sequence[str] | None = None,
+    heading: Names = (),
+    latlon: Names = (),
+    origin: ArrayLike | None = None,
+    body_frame: Names = (),
 ) -> Transitions:
-    """Read transitions from files, glob patterns, folders or data frames.
+    """Read transitions from files, glob patterns, folders or data frames. A list within a list is one run.
 
     With `next_state`, or with no `time` and a `<name>_next` twin for every state, each row is a transition.
     Otherwise each row leads to the next, and rows with times are resampled to steps of `dt` seconds (by
-    default the log's own period). No transition spans two files, two episodes, a missing value or a gap.
+    default the log's own period). No transition spans two runs, a missing value, a reset or a gap.
+    The result's `dropped` counts what was left out and why.
 
-    `time_unit` is "days", "s", "ms", "us" or "ns", where a time's size and name don't show it. `max_gap` is
-    the longest interval to bridge, in seconds. The result's `dropped` counts what was left out and why.
+    time_unit: "days", "s", "ms", "us" or "ns", where a time's size and name don't show it.
+    max_gap: the longest interval to bridge, in seconds.
+    where: the rows to keep, such as "armed and z < -0.5".
+    heading: a quaternion or an angle in radians, which gives the column `heading`.
+    latlon: the latitude and longitude, which give the columns `east` and `north`, in metres from `origin`
+        (by default a place in the middle of the first log).
+    body_frame: a command's forward and sideways parts, which `heading` turns into `world_x` and `world_y`.
     """
     states = as_names(state)
     marked = set(map(key, as_names(angles)))
     if not marked <= set(map(key, states)):
         raise InputError(f"angles must be among the states, but they are {listed(as_names(angles))}.")
+    if as_names(heading):
+        marked |= {HEADING, *map(key, as_names(heading) if len(as_names(heading)) == 1 else ())}
     schema = Schema(
         state=states,
         control=as_names(control),
@@ -58,43 +78,66 @@ def read_logs(
         time_unit=time_unit,
         max_gap=_seconds("max_gap", max_gap),
         fixed_dt=dt is not None,
+        heading=as_names(heading),
+        latlon=as_names(latlon),
+        origin=() if origin is None else as_latlon("origin", origin),
+        body_frame=as_names(body_frame),
+        where=conditions.clauses(where),
     )
-    return read_like(source, schema)
+    _check_conversions(schema)
+    return _read(source, schema, is_first=True)
 
 
 def read_like(source: Source, schema: Schema) -> Transitions:
-    """Read a later log with the names, step and angles of `schema`, such as a fitted model's."""
-    _check(schema)
-    time_unit, max_gap = schema.time_unit, schema.max_gap
-    require_choice("time_unit", time_unit, [None, *UNITS])
-    dropped: Dropped = Counter()
-    # Each log gives its inputs and next states, or signals that wait until the step has been chosen.
-    parts: list[tuple[str, tuple[Floats, Floats] | list[Signal]]] = []
+    """Read a later log with the names, step, filter and origin of `schema`, such as a fitted model's."""
+    return _read(source, schema, is_first=False)
+
+
+def _read(source: Source, schema: Schema, *, is_first: bool) -> Transitions:
+    """Logs that are the `is_first` of their kind may settle parts of `schema`, and must have its time."""
+    _check(schema, is_settled=not is_first)
+    left_out: Dropped = Counter()
+    # Each run gives its pairs, or a function of the step, which is chosen once all the clocks are known.
+    parts: list[Pairs | Callable[[float, float | None, Dropped], Pairs]] = []
     clocks: list[Clock] = []
-    twins, rows = tuple(f"{name}_next" for name in schema.state), 0
-    for log in _recordings(source, schema):
-        if not (parts or schema.next_state or schema.time) and all(map(log.matches, twins)):
-            schema = dataclasses.replace(schema, next_state=twins)
-        table = log.find(schema.state[0]).table
+    spans: list[runs.Span] = []
+    rows, has_time, first = 0, False, None
+    for log in runs.runs(source, schema, left_out, is_first=is_first):
+        if first is None:
+            first, schema = log, _settled(log, schema, is_first)
+        log = log if schema.episode or schema.next_state else validity.with_episodes(log)
+        table = channels.channel(log, schema.state[0], schema).table
         rows += table.rows
         limits.require_within("rows in the logs", rows, limits.ROWS)
+        has_time |= any(channels.time_column(own, schema) is not None for own in log.tables)
         if schema.next_state:
-            parts.append((log.label, _ready_made(log, schema, time_unit, clocks)))
+            inputs, next_states, clock = untimed.ready_made(log, schema, left_out)
+            parts.append((inputs, next_states))
+            clocks += [clock] if clock else []
         elif schema.time or table.clock is not None:
-            found = signals.read_signals(log, schema, time_unit, dropped)
-            for signal in found:
-                if signal.name in schema.angles:
-                    _require_radians(signal.name, np.diff(signal.values)[signal.clock.continues])
-            clocks.append(resample.slowest_clock(found[: len(schema.state)]))
-            parts.append((log.label, found))
+            found, filters = signals.read_signals(log, schema, left_out)
+            states, others = found[: len(schema.state)], found[len(schema.state) :]
+            clocks.append(resample.slowest_clock(states))
+            parts.append(partial(resample.resample, log.label, states, others, filters))
+            if len(log.paths) == len(log.tables) == 1:
+                spans.append(runs.Span.of(log, clocks[-1]))
+                runs.require_separate(spans[-1], spans[:-1], schema.state[0])
         else:
-            parts.append((log.label, _consecutive(log, schema, dropped)))
+            parts.append(untimed.consecutive(log, schema, left_out))
+    if is_first and first and schema.time and not has_time:
+        first.find(schema.time)  # Raises, with the nearest names.
     dt = schema.dt or (resample.natural_step(clocks) if clocks else 0.0)
-    pairs = (
-        resample.resample(label, part, schema, dt, max_gap, dropped) if isinstance(part, list) else part
-        for label, part in parts
-    )
-    return _assemble(pairs, dataclasses.replace(schema, dt=dt or None), dropped)
+    pairs = (part(dt, schema.max_gap, left_out) if callable(part) else part for part in parts)
+    return _assemble(pairs, replace(schema, dt=dt or None), left_out)
+
+
+def _settled(log: Log, schema: Schema, is_first: bool) -> Schema:
+    schema = channels.fitted_to(log, schema) if is_first else schema
+    if not (schema.next_state or schema.time):
+        twins = tuple(filter(None, (channels.twin(log, name, schema) for name in schema.state)))
+        schema = replace(schema, next_state=twins) if len(twins) == len(schema.state) else schema
+    _check(schema, is_settled=True)
+    return schema
 
 
 def read_columns(
@@ -116,8 +159,13 @@ def read_columns(
         table, columns = log.find_together(present)
         rows += table.rows
         limits.require_within("rows in the logs", rows, limits.ROWS)
-        values = _complete(table, columns, [name in as_names(allow_empty) for name in present])
-        parts.append(dict(zip(present, values.T)))
+        for reason in (reason for reason, count in table.dropped.items() if count):
+            raise InputError(f"{table.label} has {reason}; complete or delete them.")
+        numbers = table.numbers(columns)
+        may_be_empty = np.array([name in as_names(allow_empty) for name in present])
+        for row, index in np.argwhere(numbers.is_text | (np.isnan(numbers.values) & ~may_be_empty))[:1]:
+            table.refuse(columns[index], int(row))
+        parts.append(dict(zip(present, numbers.values.T)))
     shared = [name for name in parts[0] if all(name in part for part in parts)]
     return {name: np.concatenate([part[name] for part in parts]) for name in shared}
 
@@ -128,11 +176,15 @@ def _seconds(name: str, value: float | None) -> float | None:
     return None if value is None else float(value)
 
 
-def _check(schema: Schema) -> None:
+def _check(schema: Schema, *, is_settled: bool) -> None:
+    """Until a log has settled them, one name may stand for a whole vector."""
+    require_choice("time_unit", schema.time_unit, [None, *UNITS])
     if not schema.state:
         raise InputError("state must name at least one column.")
     limits.require_within("state, control and context columns", len(schema.inputs), limits.DIMENSIONS)
-    if len(schema.next_state) not in (0, len(schema.state)):
+    if is_settled and schema.body_frame and len(schema.body_frame) != 2:
+        raise InputError(f"body_frame must name a forward and a sideways command, not {listed(schema.body_frame)}.")
+    if is_settled and len(schema.next_state) not in (0, len(schema.state)):
         raise InputError(
             f"next_state must name one column for each of the {len(schema.state)} states, but it names "
             f"{len(schema.next_state)}."
@@ -142,81 +194,34 @@ def _check(schema: Schema) -> None:
         raise InputError(f"The column {name!r} is named {uses} times, but it can play only one part.")
 
 
-def _recordings(source: Source, schema: Schema) -> Iterator[Log]:
-    """The logs one by one; or as one, if they are timed streams that each hold some of the columns."""
-    wanted = [*schema.inputs, *schema.next_state, *filter(None, (schema.time, schema.episode))]
-    logs = open_logs(source, wanted)
-    first = next(logs)
-    if schema.time and not all(map(first.matches, schema.inputs)):
-        every = [first, *logs]
-        joined = Log(" with ".join(log.label for log in every), [t for log in every for t in log.tables])
-        if all(len(joined.matches(name)) == 1 for name in schema.inputs):
-            first = joined
-    yield first
-    yield from logs
+def _check_conversions(schema: Schema) -> None:
+    """An option whose columns nobody uses is a misunderstanding, and the result would not be what was meant."""
+    if len(schema.latlon) != 2 and (schema.latlon or schema.origin):
+        raise InputError("latlon must name two columns, the latitude and the longitude, and origin needs it.")
+    if schema.body_frame and not schema.heading:
+        raise InputError("body_frame needs heading, to turn the commands by.")
+    used = set(channels.used(schema))
+    for option, names in (("latlon", LOCAL), ("body_frame", WORLD), ("heading", (HEADING,))):
+        if getattr(schema, option) and not used & set(names) and not (option == "heading" and schema.body_frame):
+            raise InputError(f"{option} gives {listed(names)}, but no state, control or context is called so.")
+    if schema.body_frame and set(WORLD) & set(schema.state):
+        raise InputError(f"{listed(WORLD)} are commands, so they can't be states.")
 
 
-def _complete(table: Table, columns: Sequence[int], may_be_empty: Sequence[bool] | bool = False) -> Floats:
-    numbers = table.numbers(columns)
-    unusable = numbers.is_text | (np.isnan(numbers.values) & ~np.array(may_be_empty))
-    if unusable.any():
-        row, index = np.argwhere(unusable)[0]
-        table.refuse(columns[index], int(row))
-    return numbers.values
-
-
-def _ready_made(log: Log, schema: Schema, time_unit: str | None, clocks: list[Clock]) -> tuple[Floats, Floats]:
-    """Rows that hold their own next state. Their times, if any, give the order and join `clocks`."""
-    table, columns = log.find_together(schema.inputs + schema.next_state)
-    values = _complete(table, columns)
-    alone = Log(table.label, [table])
-    labels = table.labels(alone.find(schema.episode).position) if schema.episode else np.zeros(len(values))
-    if schema.time:
-        column = alone.find(schema.time).position
-        stamps = table.stamps(column, time_unit)
-        if (stamps == NO_STAMP).any():
-            table.refuse(column, int(stamps.argmin()), "a time")
-        stamps, episodes = signals.end_to_end(stamps, labels)
-        distinct, firsts = np.unique(stamps, return_index=True)
-        clock = Clock(distinct, np.diff(episodes[firsts]) == 0)
-        clocks += [clock] if clock.period else []
-        values = values[np.argsort(stamps, kind="stable")]
-    return values[:, : len(schema.inputs)], values[:, len(schema.inputs) :]
-
-
-def _consecutive(log: Log, schema: Schema, dropped: Dropped) -> tuple[Floats, Floats]:
-    """Each row with the one after it."""
-    table, columns = log.find_together([*schema.inputs, *filter(None, [schema.episode])])
-    values, has_text = signals.read_values(table, columns[: len(schema.inputs)])
-    signals.count_unusable(values, has_text, dropped)
-    states = values[:, : len(schema.state)]
-    usable = ~np.isnan(values[:-1]).any(axis=1) & ~np.isnan(states[1:]).any(axis=1)
-    if schema.episode:
-        labels = table.labels(columns[-1])
-        dropped[signals.NO_EPISODE] += int(np.isnan(labels).sum())
-        usable &= labels[:-1] == labels[1:]
-    return values[:-1][usable], states[1:][usable]
-
-
-def _require_radians(name: str, changes: Floats) -> None:
-    if (np.abs(np.abs(changes) - 360) < 45).any():
-        raise InputError(f"The angle {name!r} jumps by about 360, so it is in degrees; convert it to radians.")
-
-
-def _assemble(pairs: Iterable[tuple[Floats, Floats]], schema: Schema, dropped: Dropped) -> Transitions:
+def _assemble(pairs: Iterable[Pairs], schema: Schema, left_out: Dropped) -> Transitions:
     kept, rows = [], 0
     for pair in pairs:
         kept.append(pair)
         rows += len(pair[0])
         limits.require_within("transitions", rows, limits.ROWS)
     if not rows:
-        reasons = "".join(f"; {reason}: {count:,}" for reason, count in (+dropped).items())
+        reasons = "".join(f"; {reason}: {count:,}" for reason, count in (+left_out).items())
         step = f"lasts a whole step of {schema.dt:g} s" if schema.dt else "has two usable rows"
         raise InputError(f"The logs give no transitions, since no unbroken run {step}{reasons}.")
     inputs, next_states = map(np.concatenate, zip(*kept))
     for index in np.flatnonzero(schema.is_angle):
-        _require_radians(schema.state[index], next_states[:, index] - inputs[:, index])
+        signals.require_radians(schema.state[index], next_states[:, index] - inputs[:, index])
         for angle in (inputs[:, index], next_states[:, index]):
             angle[:] = np.where(np.abs(angle) > np.pi, wrap_angle(angle), angle)
     states, controls, context = np.split(inputs, np.cumsum([len(schema.state), len(schema.control)]), axis=1)
-    return Transitions(states, controls, next_states, context=context, schema=schema, dropped=+dropped)
+    return Transitions(states, controls, next_states, context=context, schema=schema, dropped=+left_out)

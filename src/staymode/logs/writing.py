@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,8 +14,8 @@ from numpy.typing import ArrayLike
 from staymode.data import atomic_path
 from staymode.errors import InputError
 from staymode.logs.cells import literal
+from staymode.logs.database import query, scannable
 from staymode.logs.names import as_spreadsheet_text
-from staymode.logs.table import Table, query
 
 _ROWS_AT_ONCE = 250_000
 
@@ -57,9 +58,10 @@ def _write_text(file: TextIO, arrays: Mapping[str, Any], delimiter: str) -> None
 
 def _lines_of_numbers(arrays: Mapping[str, Any], delimiter: str) -> str:
     """DuckDB spells floats as Python does, several times sooner. It takes NumPy's NaN for a missing value."""
-    data = Table.from_arrays("The table", arrays).data
     cells = f", {literal(delimiter)}, ".join(f"c{index}" for index in range(len(arrays)))
-    return "".join(query("The table", f"SELECT concat({cells}, chr(10)) AS line FROM data", data)["line"])
+    return "".join(
+        query("The table", f"SELECT concat({cells}, chr(10)) AS line FROM data", data=scannable(arrays))["line"]
+    )
 
 
 def _cell(value: object) -> object:
@@ -75,4 +77,7 @@ def _write_parquet(path: Path, arrays: Mapping[str, Any]) -> None:
         for index, (name, array) in enumerate(zip(quoted, arrays.values()))
     )
     sql = f"COPY (SELECT {columns} FROM data) TO {literal(path.absolute())} (FORMAT parquet)"
-    query("The table", sql, Table.from_arrays("The table", arrays).data)
+    try:
+        query("The table", sql, data=scannable(arrays))
+    except InputError as error:  # `atomic_path` words it as a failure to write, under the file's own name.
+        raise OSError(re.findall(r"(?:^|: )([A-Za-z ]+)", str(error))[-1]) from None

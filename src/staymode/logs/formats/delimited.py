@@ -1,122 +1,185 @@
 """CSV, TSV and other delimited text.
 
 DuckDB parses the file, but is told the delimiter and where the header is: its own sniffer splits
-`0,5;1,5` at the commas, and reads a file with one short row as a single column.
+`0,5;1,5` at the commas, and reads a file with one short row as a single column. After a stray quote it drops
+rows without a word, so its count is checked against the file's lines. A file that it can't take as it
+stands is first copied, row by row, into a regular one.
 """
 
+import csv
 import re
-from collections.abc import Sequence
+import shutil
+import statistics
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from staymode.errors import InputError
-from staymode.logs.cells import file_literal, literal, trimmed
-from staymode.logs.names import from_spreadsheet_text, key
-from staymode.logs.table import SAMPLE_ROWS, Table, query
+from staymode.logs import dropped
+from staymode.logs.cells import file_literal, is_missing, literal, trimmed
+from staymode.logs.database import query
+from staymode.logs.formats import text
+from staymode.logs.formats.header import Header, Row, delimiter_of, find_header, is_number, later_header, used_width
+from staymode.logs.names import key
+from staymode.logs.nesting import unpacked
+from staymode.logs.table import SAMPLE_ROWS, Table
 
-_WHOLE_LINE = "\x1f"
-_TITLE_ROWS = 100
+_TOO_LONG = "a row with more cells than the header"
+_COMMENT = f"coalesce(starts_with(c0, '#') AND NOT regexp_full_match(c0, '{text.SPREADSHEET_ERROR}'), false)"
+
+
+class _Scratch:
+    """A file that lasts as long as any table refers to it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="staymode-"), "rows.csv")
+        weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
 
 
 def read(path: Path, wanted: Sequence[str]) -> list[Table]:
-    lines = [row[0] for row in _head(path, _cells(path, _WHOLE_LINE, 1)) if row[0]]
-    if not lines:
-        raise InputError(f"{path} is empty.")
-    delimiter = _delimiter(lines, wanted)
-    width = 1 + max(len(line.split() if delimiter == " " else line.split(delimiter)) for line in lines)
-    sql = _cells(path, delimiter, width)
-    rows = _head(path, sql)
-    at = _header_row(path, rows, wanted)
-    names = _names(rows[at], rows[at + 1 :])
-    fault = _fault(path, delimiter, len(names))
-    columns = ", ".join(f"coalesce({fault}, c{index})" for index in range(len(names)))
-    filled = " OR ".join(f"{trimmed(f'c{index}')} != ''" for index in range(len(names)))
-    remark = "coalesce(starts_with(c0, '#') AND NOT regexp_matches(c0, '^#[A-Z/0]+[!?]?$'), false)"
-    start = at + 1 + _is_units(rows[at + 1 : at + 2])
-    sql = f"SELECT {columns} FROM ({sql} OFFSET {start}) WHERE ({filled}) AND NOT {remark}"
-    return [Table(str(path), names, sql, commas_are_decimal=delimiter == ";")]
+    with text.opened(path) as file:
+        lines = list(islice((line for line in file if line != "\n"), SAMPLE_ROWS))
+        if not any(map(str.strip, lines)):
+            raise InputError(f"{path} is empty.")
+        delimiter = delimiter_of(lines, wanted)
+        width = statistics.median_high(len(row) for line in lines for row in text.rows([line], delimiter, 0))
+        head = [[cell.strip() for cell in row] for row in text.rows(lines, delimiter, width) if row]
+        header = find_header(path, head, wanted)
+        sample = [row for row in head[header.rows :] if any(row) and not text.is_comment(row)]
+        survey = text.survey(path)
+        is_cut = _is_cut(next(text.rows([survey.unfinished], delimiter, 0), []), sample[:-1])
+        table = None
+        if delimiter != " " and not survey.mixed_endings and _splits_plainly(lines, delimiter, head):
+            table = _as_it_stands(path, delimiter, header, sample, survey.lines, is_cut)
+        if table is None:
+            file.seek(0)
+            table = _copied(path, text.rows(file, delimiter, width), header, sample, is_cut)
+    left_out = {dropped.CUT_SHORT: int(is_cut), dropped.ABOVE_HEADER: header.skipped}
+    table = replace(
+        table, units=header.units, nested=header.stacked, commas_are_decimal=delimiter == ";", dropped=left_out
+    )
+    return [unpacked(table)]
 
 
-def _fault(path: Path, delimiter: str, width: int) -> str:
-    """SQL for the words that replace the cells of a row which can't be trusted; NULL for a sound row."""
-    cases = f"WHEN {trimmed(f'c{width}')} != '' THEN 'a row with more cells than the header'"
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 4096, 0))
-        unfinished = re.split(r"[\r\n]", file.read().decode(errors="replace"))[-1].split(delimiter)
-    # A logger that loses power stops in the middle of a row, perhaps in the middle of a number.
-    if unfinished[0] and len(unfinished) < width and all(cell.isprintable() for cell in unfinished):
-        same = [f"coalesce(c{index}, '') = {literal(cell)}" for index, cell in enumerate(unfinished)]
-        cases += f" WHEN c{width - 1} IS NULL AND {' AND '.join(same)} THEN 'a row that was cut short'"
-    return f"CASE {cases} END"
+def _splits_plainly(lines: list[str], delimiter: str, head: list[Row]) -> bool:
+    plain = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return list(map(len, plain)) == list(map(len, head))
+
+
+def _is_cut(last: Row, sample: list[Row]) -> bool:
+    """Whether a last line without an ending stops early. A logger that loses power stops even within a number."""
+    if not (used_width(last) and sample) or text.is_comment(last):
+        return False
+    if len(last) < statistics.median_low(map(len, sample)):
+        return True
+    column = len(last) - 1
+    decimals = {_decimals(row[column]) for row in sample if len(row) > column and is_number(row[column])}
+    return len(sample) > 9 and len(decimals) == 1 and is_number(last[-1]) and _decimals(last[-1]) < min(decimals)
+
+
+def _decimals(number: str) -> int:
+    return len(re.sub(r"^[^.,]*", "", number.strip()))
 
 
 def _cells(path: Path, delimiter: str, width: int) -> str:
-    """SQL for every row as `width` cells of text."""
-    if delimiter == " ":
-        words = """regexp_extract_all(c0, '"[^"]*"|\\S+')"""
-        columns = ", ".join(f"""trim(words[{index + 1}], '"') AS c{index}""" for index in range(width))
-        return f"SELECT {columns} FROM (SELECT {words} AS words FROM ({_cells(path, _WHOLE_LINE, 1)}))"
-    quote = literal("" if delimiter == _WHOLE_LINE else '"')
-    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
+    """SQL for every row as `width` cells of text, and one more. Only a cell that the row lacks is NULL."""
+    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width + 1))
     return (
-        f"FROM read_csv({file_literal(path)}, delim={literal(delimiter)}, quote={quote}, escape={quote}, "
+        f"FROM read_csv({file_literal(path)}, delim={literal(delimiter)}, quote='\"', escape='\"', "
         f"columns={{{columns}}}, header=false, auto_detect=false, null_padding=true, strict_mode=false, "
-        f"parallel=false, hive_partitioning=false)"
+        f"nullstr='\x1f', parallel=false, hive_partitioning=false)"
     )
 
 
-def _head(path: Path, sql: str) -> list[list[str]]:
-    columns = query(str(path), f"{sql} LIMIT {SAMPLE_ROWS}").values()
-    return [[(cell or "").strip() for cell in row] for row in zip(*(column.tolist() for column in columns))]
+def _is_row(width: int) -> str:
+    """SQL that is false for an empty row or a comment. Most rows start with a digit, which is quick to see."""
+    filled = " OR ".join(f"{trimmed(f'c{index}')} != ''" for index in range(width))
+    return f"CASE WHEN c0 BETWEEN '-' AND 'z' THEN true ELSE ({filled}) AND NOT {_COMMENT} END"
 
 
-def _delimiter(lines: list[str], wanted: Sequence[str]) -> str:
-    """The one that sets the wanted names apart, else that most lines hold. A comma may be a decimal one."""
-    keys = set(map(key, wanted))
-    bare = [re.sub(r'"[^"]*"', '""', line) for line in lines if not line.startswith("#")]
-
-    def score(delimiter: str) -> tuple[int, bool, bool]:
-        rows = ([_name(cell.strip('" ')) for cell in line.split(delimiter)] for line in lines[:_TITLE_ROWS])
-        usual = 2 * sum(delimiter in line for line in bare) > len(bare)
-        return max(len(keys & set(map(key, row))) for row in rows), usual, not usual and delimiter == ","
-
-    return max("\t;|, ", key=score)
+def _numeric(sample: list[Row], width: int) -> list[int]:
+    """The columns that nearly every row fills with a number."""
+    rows = sample[:50]
+    return [i for i in range(width) if sum(len(row) > i and is_number(row[i]) for row in rows) >= 0.9 * len(rows) > 0]
 
 
-def _is_word(cell: str) -> bool:
-    return bool(cell) and not re.fullmatch(r"[-+−.,:/\d\s]*(e[-+]?\d+)?|nan?|n/a|null|-?inf", cell.lower())
+def _data(cells: str, width: int, sample: list[Row]) -> str:
+    """SQL for the rows of data. In one that stops before its last number, the cell it stops in may be cut too."""
+    too_long = f"CASE WHEN c{width} IS NOT NULL THEN if({trimmed(f'c{width}')} = '', NULL, '{_TOO_LONG}') END"
+    columns = [f"c{index}" for index in range(width)]
+    for index in range(max(_numeric(sample, width), default=0)):
+        # A row's first cell, such as a plan's last time, often stands alone, so only a short one is doubted.
+        is_short = "" if index else f" AND length(c0) < {min(len(row[0]) for row in sample[:-1] or sample)}"
+        columns[index] = f"if(c{index + 1} IS NULL{is_short}, NULL, c{index})"
+    return (
+        f"SELECT {', '.join(f'coalesce({too_long}, {own})' for own in columns)} FROM ({cells}) WHERE {_is_row(width)}"
+    )
 
 
-def _header_row(path: Path, rows: list[list[str]], wanted: Sequence[str]) -> int:
-    """The first row with the most of the wanted names, then with the most words; titles have fewer."""
-    keys = set(map(key, wanted))
-    named = [[cell for cell in map(_name, row) if _is_word(cell) or cell in wanted] for row in rows]
-    scores = [(len(keys & set(map(key, row))), len(row)) for row in named]
-    if not any(named):
-        raise InputError(f"{path} has no header; add a first row that names the columns.")
-    return scores.index(max(scores))
+def _as_it_stands(
+    path: Path, delimiter: str, header: Header, sample: list[Row], lines: int, is_cut: bool
+) -> Table | None:
+    """The table, if DuckDB finds one row on every line and the header never changes."""
+    width = len(header.names)
+    cells = _cells(path, delimiter, width)
+    numeric = [i for i in range(width) if any(len(row) > i and is_number(row[i]) for row in sample[:20])] or [0]
+    cell = f"c{numeric[0]}"
+    is_word = f"CASE WHEN {cell} BETWEEN '-' AND '.:' OR {cell} BETWEEN '0' AND ':' THEN false ELSE "
+    is_word += f"regexp_matches({cell}, '\\pL') AND NOT {is_missing(cell)} END"
+    body = f"{cells} OFFSET {header.rows}"
+    counts = f"count(*) AS a, count(*) FILTER ({_is_row(width)}) AS b, count(*) FILTER ({is_word}) AS c"
+    try:
+        found, rows, worded = (int(count[0]) for count in query("", f"SELECT {counts} FROM ({body})").values())
+    except InputError:
+        return None
+    if header.rows + found != lines:
+        return None
+    if worded:
+        no_number = " AND ".join(f"NOT regexp_matches(coalesce(c{i}, ''), '^[-+ ]*\\d')" for i in range(width))
+        columns = query(str(path), f"SELECT DISTINCT * FROM ({body}) WHERE {is_word} AND {no_number}").values()
+        for row in zip(*(column.tolist() for column in columns)):
+            if later_header([cell or "" for cell in row], header.names, after_break=True) not in (None, header.names):
+                return None
+    body = f"{cells} LIMIT {found - 1} OFFSET {header.rows}" if is_cut else body
+    return Table(str(path), header.names, _data(body, width, sample), counted=rows - is_cut)
 
 
-def _is_units(rows: list[list[str]]) -> bool:
-    filled = [cell for row in rows for cell in row if cell]
-    return len(filled) > 1 and all(_is_word(cell) and not cell[0].isdigit() for cell in filled)
+def _copied(path: Path, rows: Iterator[Row], header: Header, sample: list[Row], is_cut: bool) -> Table:
+    """The table, by way of a regular copy in which every cell stands under its own header's name."""
+    names, scratch = list(header.names), _Scratch()
+    for _ in islice(filter(None, rows), header.rows):
+        pass
+    try:
+        with scratch.path.open("w", encoding="utf-8", newline="") as file:
+            body = (row for row, _ in pairwise(rows)) if is_cut else rows
+            csv.writer(file, lineterminator="\n").writerows(_aligned(body, names))
+    except OSError as error:
+        raise InputError(f"{path} needs a temporary copy, which can't be written: {error.strerror}.") from None
+    sql = _data(_cells(scratch.path, ",", len(names)), len(names), sample)
+    return Table(str(path), tuple(names), sql, scratch=scratch)
 
 
-def _name(cell: str) -> str:
-    return from_spreadsheet_text(re.sub(r"^#\s+", "", cell))
-
-
-def _used_width(row: list[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(row) if cell), default=0)
-
-
-def _names(header: list[str], rows: list[list[str]]) -> tuple[str, ...]:
-    names = tuple(map(_name, header[: _used_width(header)]))
-    rows = [row for row in rows if any(row)]
-    if names[0] == "#" and all(_used_width(row) < len(names) for row in rows):  # numpy.savetxt's "# x y"
-        return names[1:]
-    # R's write.table gives its column of row names no cell in the header.
-    if len(names) > 1 and {_used_width(row) for row in rows} == {len(names) + 1}:
-        firsts = {row[0] for row in rows if row[0].isdigit() or _is_word(row[0])}
-        if len(firsts) == len(rows):
-            return ("", *names)
-    return names
+def _aligned(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
+    """Rows in the order of `names`, to which any new names in later headers are added."""
+    places: list[int] | None = None
+    width, after_break = len(names), False
+    for row, following in pairwise(chain(rows, [[]])):
+        own = later_header(row, names, after_break=after_break) if row and not row[-1][:1].isdigit() else None
+        if own and (len(own) == used_width(following) or len(set(own) & set(names)) > 1):
+            names += [name for name in own if key(name) not in map(key, names)]
+            keys = list(map(key, names))
+            places = [names.index(name) if name in names else keys.index(key(name)) for name in own]
+            width, row = len(own), list(own)
+        after_break = not any(row)
+        if after_break or text.is_comment(row):
+            continue
+        if len(row) > width and used_width(row) > width:
+            yield [_TOO_LONG] * len(names)
+        elif places is None:
+            yield row[:width]
+        else:
+            cells = dict(zip(places, row))
+            yield [cells.get(index, "") for index in range(len(names))]
