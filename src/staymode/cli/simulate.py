@@ -8,6 +8,7 @@ examples:
   staymode simulate model.npz plan.csv                    fly in the learned model
 """
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from staymode import limits
 from staymode.cli import options
-from staymode.cli.output import Result
+from staymode.cli.output import Result, notice
 from staymode.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +51,12 @@ def run(args: Namespace) -> Result:
     if not args.env:
         return fly(args, None, None)
     env = simulator(args.env)
-    return (fly if args.files else _sample)(args, env, _renamed(schema_of(env), args))
+    if not args.files:
+        return _sample(args, env, _renamed(schema_of(env), args))
+    result = fly(args, env, _renamed(schema_of(env), args))
+    if cut_short := getattr(env, "cut_short", 0):
+        notice(f"{args.env} ended {cut_short:,} flights before the plan's last step; they don't count as staying.")
+    return replace(result, data=result.data | {"cut_short": cut_short})
 
 
 def _renamed(schema: "Schema", args: Namespace) -> "Schema":
@@ -86,6 +92,5 @@ def _sample(args: Namespace, env: Any, schema: "Schema") -> Result:
     if not args.output:
         return Result(data | {"columns": table}, table)
     write_table(args.output, table)
-    flags = [f"--{name} {','.join(getattr(schema, name))}" for name in ("state", "control", "angles") if data[name]]
-    flags += [f"--dt {schema.dt:g}"] if schema.dt else []
-    return Result(data, f"Wrote {rows:,} transitions to {args.output}. Fit them with: {' '.join(flags)}")
+    flags = options.as_flags({name: data[name] for name in ("state", "control", "angles", "dt")})
+    return Result(data, f"Wrote {rows:,} transitions to {args.output}. Fit them with: {shlex.join(flags)}")

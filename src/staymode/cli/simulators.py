@@ -1,5 +1,6 @@
 """Whatever `simulate` can fly in, behind the `fly` and `sample` of our own simulators."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from staymode.catalogue import make_env
 from staymode.data import Floats
 from staymode.envs import Flights, ModalEnv
 from staymode.envs.base import Ints, Policy
+from staymode.exploration import stepping
 from staymode.model.survey import UNSEEN
 from staymode.rollout.setting import Setting
 
 _EPISODE_STEPS = 50
+_PROBES = 5
 
 
 def simulator(name: str) -> "ModalEnv | Stepped":
@@ -41,19 +44,21 @@ class Learned(ModalEnv):
 
 
 class Stepped:
-    """Any Gymnasium environment, one step at a time. Its modes are known only if it gives `info["mode"]`."""
+    """Any Gymnasium environment, one step at a time. Its modes are known only if it gives `info["mode"]`.
+
+    `cut_short` counts the latest flights that it ended before their last step.
+    """
 
     angles: tuple[int, ...] = ()
 
     def __init__(self, env: Any) -> None:
-        self._env, self.dt, self.tells_mode = env, getattr(env.unwrapped, "dt", None), False
+        self._env, self.dt, self.tells_mode, self.cut_short = env, stepping.step_seconds(env), False, 0
         self.state_names = tuple(f"x{index}" for index in range(env.observation_space.shape[0]))
         self.control_names = tuple(f"u{index}" for index in range(env.action_space.shape[0]))
 
-    def _step(self, control: Floats) -> tuple[Floats, bool, Any]:
+    def _step(self, control: Floats) -> stepping.Outcome:
         box = self._env.action_space
-        state, _, terminated, truncated, info = self._env.step(np.clip(control, box.low, box.high).astype(box.dtype))
-        return np.array(state, float), terminated or truncated, info.get("mode")
+        return stepping.step(self._env, np.clip(control, box.low, box.high).astype(box.dtype))
 
     def sample(self, rows: int, seed: int = 0) -> tuple[Floats, Floats, Floats]:
         """Short episodes of random controls."""
@@ -61,7 +66,7 @@ class Stepped:
         logged, over = [], True
         for row in range(rows):
             if over or row % _EPISODE_STEPS == 0:
-                state = np.array(self._env.reset(seed=None if row else seed)[0], float)
+                state = stepping.reset(self._env, seed=None if row else seed).state
             control = self._env.action_space.sample()
             after, over, _ = self._step(control)
             logged.append((state, control, after))
@@ -70,16 +75,34 @@ class Stepped:
         return states, controls, next_states
 
     def fly(self, start: Floats, controls: Policy, *, steps: int, flights: int, seed: int) -> Flights:
-        """From wherever `reset` puts it, asked for `start`. A flight that ends early stays where it ended."""
+        """From wherever `reset` puts it, asked for `start`. A flight that ends early lies there, and hasn't stayed."""
         states, stayed = np.empty((flights, steps + 1, len(start))), np.empty(flights, bool)
+        at_start, self.cut_short = self._mode_at(start, seed), 0
         for flight, path in enumerate(states):
-            path[:] = self._env.reset(seed=None if flight else seed, options={"start": start})[0]
-            modes = set()
-            for step in range(steps):
-                path[step + 1 :], over, mode = self._step(np.ravel(controls(step, path[step][None])))
-                modes.add(None if mode is None else int(mode))
-                if over:
-                    break
-            stayed[flight] = len(modes) == 1
-            self.tells_mode |= modes != {None}
+            path[:], over, info = stepping.reset(self._env, seed=None if flight else seed, options={"start": start})
+            modes, flown = {_mode(info) or (at_start if np.allclose(path[0], start, 1e-5, 1e-6) else None)}, 0
+            while flown < steps and not over:
+                path[flown + 1 :], over, info = self._step(np.ravel(controls(flown, path[flown][None])))
+                modes.add(_mode(info))
+                flown += 1
+            modes.discard(None)
+            stayed[flight] = len(modes) == 1 and flown == steps
+            self.tells_mode |= bool(modes)
+            self.cut_short += flown < steps
         return Flights(states, stayed)
+
+    def _mode_at(self, start: Floats, seed: int) -> str | None:
+        """The mode that standing still at `start` reports, for an environment whose `reset` doesn't tell it."""
+        found: Counter[str | None] = Counter()
+        for probe in range(_PROBES):
+            stepping.reset(self._env, seed=None if probe else seed, options={"start": start})
+            found[_mode(self._step(np.zeros(len(self.control_names))).info)] += 1
+        return found.most_common(1)[0][0]
+
+
+def _mode(info: dict[str, Any]) -> str | None:
+    """A mode may be a number, a name or an array. 1, 1.0 and [1] are the same one."""
+    if info.get("mode") is None:
+        return None
+    mode = np.ravel(info["mode"])
+    return str((mode.astype(float) if mode.dtype.kind in "biuf" else mode).tolist())

@@ -6,8 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from staymode.data import Floats, Transitions, as_count
+from staymode.data import Transitions, as_count
 from staymode.errors import InputError
+from staymode.exploration import stepping
 from staymode.exploration.explorer import Explorer
 from staymode.exploration.records import Exploration
 from staymode.planning.problem import Target
@@ -37,15 +38,19 @@ def explore(
                 f"The environment has {states.low.size} states and {controls.low.size} controls, "
                 f"but initial_data has {widths[0]} and {widths[1]}."
             )
+        logged, stepped = initial_data.schema.dt, stepping.step_seconds(env)
+        if logged and stepped and abs(logged / stepped - 1) > 0.02:
+            raise InputError(f"The initial data's step is {logged:g} s, but the environment's is {stepped:g} s.")
     for name, space in (("state_limits", states), ("control_limits", controls)):
         if options.get(name) is None:
             options[name] = space.low.ravel(), space.high.ravel()
-    state = _reset(env, as_count("seed", seed, 2**63, least=0))
+    state = stepping.reset(env, seed=as_count("seed", seed, 2**63, least=0)).state
     explorer = Explorer(initial_data, state, target, delta=delta, seed=seed, **options)
     while not explorer.done:
         if explorer.episodes:
             # A seed for each episode, so that a resumed run meets fresh noise.
-            state = _reset(env, int(np.random.default_rng([seed, len(explorer.episodes)]).integers(2**31)))
+            own_seed = int(np.random.default_rng([seed, len(explorer.episodes)]).integers(2**31))
+            state = stepping.reset(env, seed=own_seed).state
         ended = False
         while not (ended or explorer.episode_over):
             control = np.clip(
@@ -53,7 +58,7 @@ def explore(
                 controls.low,
                 controls.high,
             )
-            after, ended = _step(env, control.copy())
+            after, ended, _ = stepping.step(env, control.copy())
             explorer.tell(state, control.ravel(), after)
             state = after
             if on_step:
@@ -70,29 +75,3 @@ def _box(env: gym.Env, name: str) -> gym.spaces.Box:
         )
         raise InputError(f"The environment's {name} must be a Box of floats, but it is {space}{hint}.")
     return space
-
-
-def _observed(observation: Any) -> Floats:
-    # A copy, since some environments hand out one array and then change it.
-    return np.array(observation, dtype=float).ravel()
-
-
-def _reset(env: gym.Env, seed: int) -> Floats:
-    result = env.reset(seed=seed)
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise InputError("The environment's reset must return (observation, info), as Gymnasium's API has it.")
-    return _observed(result[0])
-
-
-def _step(env: gym.Env, action: Any) -> tuple[Floats, bool]:
-    result = env.step(action)
-    if not isinstance(result, tuple) or len(result) != 5:
-        raise InputError(
-            "The environment's step must return (observation, reward, terminated, truncated, info); "
-            "four values are the old Gym API, which the shimmy package can wrap."
-        )
-    observation, _, terminated, truncated, info = result
-    ended = bool(terminated or truncated)
-    # An environment that resets itself in the same step returns the new start, and keeps the true end here.
-    finals = [info[key] for key in ("final_obs", "final_observation") if ended and key in info]
-    return _observed(finals[0] if finals else observation), ended
