@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import staymode
-from staymode.cli.output import BAD_INPUT, checked_output, is_interrupt, notice, show
+from staymode.cli.output import BAD_INPUT, FAILED, checked_output, is_interrupt, notice, show
 from staymode.errors import InputError
 
 COMMANDS = (
@@ -33,6 +33,10 @@ COMMANDS = (
 )
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+# How XLA, the C++ runtime, the loader of libraries and `threading` each say it.
+_NO_MEMORY = re.compile(
+    "RESOURCE_EXHAUSTED|out of memory|bad_alloc|cannot allocate memory|failed to map segment|start new thread", re.I
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="staymode",
         description=(staymode.__doc__ or "").partition("\n")[0],
-        epilog="Start with `staymode demo`. Exit status: 0 done, 2 bad input, 3 no certified plan.",
+        epilog="Start with `staymode demo`. Exit status: 0 done, 1 failed, 2 bad input, 3 no certified plan.",
     )
     parser.add_argument("--version", action="version", version=f"staymode {staymode.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -71,17 +75,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
-        return status
-    except InputError as error:
-        notice(f"staymode: {' '.join(str(error).splitlines())}")
-        return BAD_INPUT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
-        return _PIPE_CLOSED
+        status = _PIPE_CLOSED
     except BaseException as error:
         if is_interrupt(error):
-            return _INTERRUPTED
-        raise
+            status = _INTERRUPTED
+        elif not isinstance(error, Exception) or os.environ.get("STAYMODE_TRACEBACK"):
+            raise
+        else:
+            status, cause = _failure(error)
+            notice(f"staymode: {' '.join(cause.splitlines())}")
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python flushes again at exit, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status
+
+
+def _failure(error: Exception) -> tuple[int, str]:
+    """The exit status, and the cause in a sentence."""
+    if isinstance(error, InputError):
+        return BAD_INPUT, str(error)
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return FAILED, "There isn't enough memory; use fewer rows, flights or steps, or free some memory."
+    if isinstance(error, OSError) and error.strerror:
+        return FAILED, f"{error.filename or 'The output'} can't be used: {error.strerror}."
+    cause = f"{type(error).__name__}: {str(error).strip()[:300].rstrip('.')}"
+    return FAILED, f"The command failed ({cause}); set STAYMODE_TRACEBACK=1 to see where."
 
 
 def _run(argv: Sequence[str]) -> int:
