@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from staymode.cli import values
@@ -71,6 +72,10 @@ def as_flags(reading: Mapping[str, Any]) -> list[str]:
         text = ",".join(value) if isinstance(value, list | tuple) else f"{value:g}" if name == "dt" else value
         flags += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return flags
+
+
+def add_past(parser: ArgumentParser) -> None:
+    parser.add_argument("--past", type=Path, metavar="LOG", help="a log that ends at the start (default: from rest)")
 
 
 def add_setting(parser: ArgumentParser, *, state_limits: bool = True) -> None:
