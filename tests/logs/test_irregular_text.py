@@ -97,6 +97,12 @@ def test_each_part_of_a_file_is_read_by_its_own_header(read, at, header, row):
     assert set(data.controls[:, 0]) == {1}
 
 
+@pytest.mark.parametrize("cut", ["", "\ufeff", "10", "10.0,", "10.0,1", "10.0,10.0,1"])
+def test_a_logger_that_starts_again_within_a_row(read, cut):
+    before, after = ("".join(row.format(x, x + 10) for x in RAMP) for row in ("{0},{0},1\n", "{1},1,{1}\n"))
+    assert_ramp(read(f"t,x,u\n{before}{cut}t,u,x\n{after}"), 199, {"rows without a time": 1})
+
+
 def test_another_table_below_the_log_is_not_read_as_more_of_it(read):
     data = read(text() + "\nmotor,volts,amps\n10.0,12,3\n10.1,12,3\n")
     assert_ramp(data, 99, {"rows without a time": 3})

@@ -125,10 +125,10 @@ def _as_it_stands(
     """The table, if DuckDB finds one row on every line and the header never changes."""
     width = len(header.names)
     cells = _cells(path, delimiter, width)
-    numeric = [i for i in range(width) if any(len(row) > i and is_number(row[i]) for row in sample[:20])] or [0]
-    cell = f"c{numeric[0]}"
-    is_word = f"CASE WHEN {cell} BETWEEN '-' AND '.:' OR {cell} BETWEEN '0' AND ':' THEN false ELSE "
-    is_word += f"regexp_matches({cell}, '\\pL') AND NOT {is_missing(cell)} END"
+    # A header has a word where rows have their last number, or else runs on beyond the last column.
+    cell = f"c{max(_numeric(sample, width), default=width - 1)}"
+    is_word = f"CASE WHEN c{width} != '' THEN true WHEN {cell} BETWEEN '-' AND '.:' OR {cell} BETWEEN '0' AND ':' "
+    is_word += f"THEN false ELSE regexp_matches({cell}, '\\pL') AND NOT {is_missing(cell)} END"
     body = f"{cells} OFFSET {header.rows}"
     counts = f"count(*) AS a, count(*) FILTER ({_is_row(width)}) AS b, count(*) FILTER ({is_word}) AS c"
     try:
@@ -139,9 +139,11 @@ def _as_it_stands(
         return None
     if worded:
         no_number = " AND ".join(f"NOT regexp_matches(coalesce(c{i}, ''), '^[-+ ]*\\d')" for i in range(width))
-        columns = query(str(path), f"SELECT DISTINCT * FROM ({body}) WHERE {is_word} AND {no_number}").values()
-        for row in zip(*(column.tolist() for column in columns)):
-            if later_header([cell or "" for cell in row], header.names, after_break=True) not in (None, header.names):
+        known = ", ".join(literal(name.lower()) for name in header.names if name)
+        has_name = " OR ".join(f"lower(trim(c{index})) IN ({known})" for index in range(1, width + 1))
+        sql = f"SELECT DISTINCT * FROM ({body}) WHERE {is_word} AND (({no_number}) OR {has_name}) LIMIT {SAMPLE_ROWS}"
+        for row in zip(*(column.tolist() for column in query(str(path), sql).values())):
+            if sum(map(bool, row)) > 1 and row[:width] != header.names:
                 return None
     body = f"{cells} LIMIT {found - 1} OFFSET {header.rows}" if is_cut else body
     return Table(str(path), header.names, _data(body, width, sample), counted=rows - is_cut)

@@ -66,10 +66,17 @@ def find_header(path: Path, rows: list[Row], wanted: Sequence[str]) -> Header:
 
 def later_header(row: Row, names: Sequence[str], *, after_break: bool) -> tuple[str, ...] | None:
     """The names in a row that heads a further table: one that shares a name, or follows an empty line."""
-    if not all(_is_word(cell.strip()) for cell in row if cell.strip()):
+    cells, known = [cell.strip() for cell in row[: used_width(row)]], set(map(key, names))
+    # A logger that lost power within a row, and then starts again, writes its header straight after the cut.
+    cut = max((index for index, cell in enumerate(cells) if re.match(r"[-+.]?\d", cell)), default=None)
+    if cut is not None:
+        cells = list(filter(None, [cells[cut].lstrip("-+.,0123456789"), *cells[cut + 1 :]]))
+        if 2 * len(known & set(map(key, cells))) <= len(known):
+            return None
+    if not all(_is_word(cell) for cell in cells if cell):
         return None
-    own = tuple(name for name in (_name(cell.strip()) for cell in row[: used_width(row)]) if name != "#")
-    keys, known = set(map(key, own)), set(map(key, names))
+    own = tuple(name for name in map(_name, cells) if name != "#")
+    keys = set(map(key, own))
     if len(keys) < max(len(own), 2):
         return None
     return own if (keys <= known if is_comment(row) else after_break or keys & known) else None
@@ -99,7 +106,7 @@ def _is_data(row: Row) -> bool:
 
 
 def _name(cell: str) -> str:
-    return from_spreadsheet_text(re.sub(r"^#\s+", "", cell))
+    return from_spreadsheet_text(re.sub(r"^#\s+", "", cell.lstrip("\ufeff")))
 
 
 def _units(row: Row) -> dict[int, str]:
