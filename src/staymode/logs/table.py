@@ -137,7 +137,9 @@ class Table:
             direct = f"if(typeof({cell}) = 'VARCHAR', NULL, {direct})"
         written = f"try_cast({self._plain(column)} AS DOUBLE)"
         missing = f"if({cells.is_missing(cell)}, 'NaN'::DOUBLE, NULL)"
-        return f"coalesce({direct}, {written}, {missing}, try_cast({cells.trimmed(cell)} AS BOOLEAN)::DOUBLE)"
+        # Not `cells.trimmed` again: DuckDB would work out the shared expression for every cell, numbers too.
+        truth = f"try_cast(trim({cell}::VARCHAR) AS BOOLEAN)::DOUBLE"
+        return f"coalesce({direct}, {written}, {missing}, {truth})"
 
     def labels(self, column: int) -> Floats:
         """Each row's label as its rank among the distinct ones, so `run2` precedes `run10`. NaN if none."""

@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from staymode.errors import InputError
 from staymode.logs import dropped
@@ -100,23 +101,47 @@ def _is_row(width: int) -> str:
     return f"CASE WHEN c0 BETWEEN '-' AND 'z' THEN true ELSE ({filled}) AND NOT {_COMMENT} END"
 
 
-def _numeric(sample: list[Row], width: int) -> list[int]:
-    """The columns that nearly every row fills with a number."""
+def _last_numeric(sample: list[Row], width: int) -> int:
+    """The last of the columns that nearly every row fills with a number, or else the first column."""
     rows = sample[:50]
-    return [i for i in range(width) if sum(len(row) > i and is_number(row[i]) for row in rows) >= 0.9 * len(rows) > 0]
+    counts = (sum(len(row) > index and is_number(row[index]) for row in rows) for index in range(width))
+    return max((index for index, count in enumerate(counts) if count >= 0.9 * len(rows) > 0), default=0)
 
 
-def _data(cells: str, width: int, sample: list[Row]) -> str:
+class _Census(NamedTuple):
+    """Of the records that DuckDB finds, how many are rows of data, of the wrong length, and perhaps headers."""
+
+    records: int
+    rows: int
+    misshapen: int
+    worded: int
+
+    @classmethod
+    def of(cls, label: str, cells: str, width: int, last: int) -> "_Census":
+        tests = "true", _is_row(width), f"c{width} != '' OR c{last} IS NULL", _may_be_header(width, last)
+        counts = ", ".join(f"count(*) FILTER ({test}) AS {name}" for name, test in zip(cls._fields, tests))
+        return cls(*(int(count[0]) for count in query(label, f"SELECT {counts} FROM ({cells})").values()))
+
+
+def _may_be_header(width: int, last: int) -> str:
+    """SQL for a row that has a word where others have their `last` number, or runs on beyond the last column."""
+    is_number = f"c{last} BETWEEN '0' AND ':' OR c{last} BETWEEN '-' AND '.:'"
+    is_word = f"regexp_matches(c{last}, '\\pL') AND NOT {is_missing(f'c{last}')}"
+    return f"CASE WHEN c{width} != '' THEN true WHEN {is_number} THEN false ELSE {is_word} END"
+
+
+def _data(cells: str, width: int, sample: list[Row], census: _Census) -> str:
     """SQL for the rows of data. In one that stops before its last number, the cell it stops in may be cut too."""
-    too_long = f"CASE WHEN c{width} IS NOT NULL THEN if({trimmed(f'c{width}')} = '', NULL, '{_TOO_LONG}') END"
     columns = [f"c{index}" for index in range(width)]
-    for index in range(max(_numeric(sample, width), default=0)):
-        # A row's first cell, such as a plan's last time, often stands alone, so only a short one is doubted.
-        is_short = "" if index else f" AND length(c0) < {min(len(row[0]) for row in sample[:-1] or sample)}"
-        columns[index] = f"if(c{index + 1} IS NULL{is_short}, NULL, c{index})"
-    return (
-        f"SELECT {', '.join(f'coalesce({too_long}, {own})' for own in columns)} FROM ({cells}) WHERE {_is_row(width)}"
-    )
+    if census.misshapen:
+        for index in range(_last_numeric(sample, width)):
+            # A row's first cell, such as a plan's last time, often stands alone, so only a short one is doubted.
+            is_short = "" if index else f" AND length(c0) < {min(len(row[0]) for row in sample[:-1] or sample)}"
+            columns[index] = f"if(c{index + 1} IS NULL{is_short}, NULL, c{index})"
+        too_long = f"CASE WHEN c{width} != '' THEN {trimmed(f'c{width}')} != '' END"
+        columns = [f"if({too_long}, '{_TOO_LONG}', {column})" for column in columns]
+    kept = _is_row(width) if census.rows < census.records else "true"
+    return f"SELECT {', '.join(columns)} FROM ({cells}) WHERE {kept}"
 
 
 def _as_it_stands(
@@ -124,51 +149,55 @@ def _as_it_stands(
 ) -> Table | None:
     """The table, if DuckDB finds one row on every line and the header never changes."""
     width = len(header.names)
-    cells = _cells(path, delimiter, width)
-    # A header has a word where rows have their last number, or else runs on beyond the last column.
-    cell = f"c{max(_numeric(sample, width), default=width - 1)}"
-    is_word = f"CASE WHEN c{width} != '' THEN true WHEN {cell} BETWEEN '-' AND '.:' OR {cell} BETWEEN '0' AND ':' "
-    is_word += f"THEN false ELSE regexp_matches({cell}, '\\pL') AND NOT {is_missing(cell)} END"
-    body = f"{cells} OFFSET {header.rows}"
-    counts = f"count(*) AS a, count(*) FILTER ({_is_row(width)}) AS b, count(*) FILTER ({is_word}) AS c"
+    cells, last = _cells(path, delimiter, width), _last_numeric(sample, width)
+    records, body = lines - header.rows, f"{cells} OFFSET {header.rows}"
     try:
-        found, rows, worded = (int(count[0]) for count in query("", f"SELECT {counts} FROM ({body})").values())
+        census = _Census.of(str(path), body, width, last)
     except InputError:
         return None
-    if header.rows + found != lines:
+    if census.records != records or (census.worded and _has_other_header(path, body, header.names, last)):
         return None
-    if worded:
-        no_number = " AND ".join(f"NOT regexp_matches(coalesce(c{i}, ''), '^[-+ ]*\\d')" for i in range(width))
-        known = ", ".join(literal(name.lower()) for name in header.names if name)
-        has_name = " OR ".join(f"lower(trim(c{index})) IN ({known})" for index in range(1, width + 1))
-        sql = f"SELECT DISTINCT * FROM ({body}) WHERE {is_word} AND (({no_number}) OR {has_name}) LIMIT {SAMPLE_ROWS}"
-        for row in zip(*(column.tolist() for column in query(str(path), sql).values())):
-            if sum(map(bool, row)) > 1 and row[:width] != header.names:
-                return None
-    body = f"{cells} LIMIT {found - 1} OFFSET {header.rows}" if is_cut else body
-    return Table(str(path), header.names, _data(body, width, sample), counted=rows - is_cut)
+    whole = f"{cells} LIMIT {records - 1} OFFSET {header.rows}" if is_cut else body
+    return Table(str(path), header.names, _data(whole, width, sample, census), counted=census.rows - is_cut)
+
+
+def _has_other_header(path: Path, body: str, names: tuple[str, ...], last: int) -> bool:
+    """Whether any row may be one. `later_header` decides."""
+    width, known = len(names), ", ".join(literal(name.lower()) for name in names if name)
+    no_number = " AND ".join(f"NOT regexp_matches(coalesce(c{i}, ''), '^[-+ ]*\\d')" for i in range(width))
+    has_name = " OR ".join(f"lower(trim(c{index})) IN ({known})" for index in range(1, width + 1))
+    sql = f"SELECT DISTINCT * FROM ({body}) WHERE {_may_be_header(width, last)} AND (({no_number}) OR {has_name})"
+    rows = zip(*(column.tolist() for column in query(str(path), sql).values()))
+    return any(sum(map(bool, row)) > 1 and row[:width] != names for row in rows)
 
 
 def _copied(path: Path, rows: Iterator[Row], header: Header, sample: list[Row], is_cut: bool) -> Table:
     """The table, by way of a regular copy in which every cell stands under its own header's name."""
-    names, scratch = list(header.names), _Scratch()
+    names, scratch, last = list(header.names), _Scratch(), _last_numeric(sample, len(header.names))
     for _ in islice(filter(None, rows), header.rows):
         pass
     try:
         with scratch.path.open("w", encoding="utf-8", newline="") as file:
             body = (row for row, _ in pairwise(rows)) if is_cut else rows
-            csv.writer(file, lineterminator="\n").writerows(_aligned(body, names))
+            csv.writer(file, lineterminator="\n").writerows(_aligned(body, names, last))
     except OSError as error:
         raise InputError(f"{path} needs a temporary copy, which can't be written: {error.strerror}.") from None
-    sql = _data(_cells(scratch.path, ",", len(names)), len(names), sample)
-    return Table(str(path), tuple(names), sql, scratch=scratch)
+    cells = _cells(scratch.path, ",", len(names))
+    census = _Census.of(str(path), cells, len(names), last)
+    return Table(
+        str(path), tuple(names), _data(cells, len(names), sample, census), counted=census.rows, scratch=scratch
+    )
 
 
-def _aligned(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
+def _aligned(rows: Iterator[Row], names: list[str], last: int) -> Iterator[Row]:
     """Rows in the order of `names`, to which any new names in later headers are added."""
     places: list[int] | None = None
     width, after_break = len(names), False
     for row, following in pairwise(chain(rows, [[]])):
+        if places is None and len(row) == width and row[last][:2].lstrip("-")[:1].isdigit() and row[0][:1] != "#":
+            after_break = False
+            yield row  # Nearly every row leaves here, which keeps a long file quick.
+            continue
         own = later_header(row, names, after_break=after_break) if row and not row[-1][:1].isdigit() else None
         if own and (len(own) == used_width(following) or len(set(own) & set(names)) > 1):
             names += [name for name in own if key(name) not in map(key, names)]

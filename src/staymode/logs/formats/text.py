@@ -57,23 +57,29 @@ def rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str]
     """The cells of each row, in a file whose rows have about `width`. An empty line gives no cells."""
     source = iter(lines)
     ahead: deque[str] = deque()
+    pending: list[str] = []
+    # One reader serves every line, since making one takes longer than a line does. The quote closes an open one.
+    reader = csv.reader(
+        iter(lambda: pending.pop() if pending else '"', None), delimiter=delimiter, skipinitialspace=True
+    )
+
+    def split(text: str) -> list[str]:
+        pending.append(text)
+        return next(reader)
+
     while line := ahead.popleft() if ahead else next(source, ""):
         if '"' not in line:
             cells = line.split() if delimiter == " " else line.rstrip("\n").split(delimiter) if line != "\n" else []
         elif delimiter == " ":
             cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
         else:
-            cells = _split(line.rstrip("\n") + "\n", delimiter)
+            cells = split(line.rstrip("\n") + "\n")
             if cells[-1].endswith("\n"):  # The line ended inside quotes.
                 ahead.extend(islice(source, _LINES_IN_A_CELL - len(ahead)))
                 alone = [*cells[:-1], *cells[-1].rstrip("\n").split(delimiter)]
                 more = 0 if is_comment(cells) else _continuation(line, ahead, delimiter, width, len(alone) >= width)
-                cells = _split("".join([line, *(ahead.popleft() for _ in range(more))]), delimiter) if more else alone
+                cells = split("".join([line, *(ahead.popleft() for _ in range(more))])) if more else alone
         yield _with_vectors_whole(cells, delimiter) if "[" in line or "(" in line else cells
-
-
-def _split(text: str, delimiter: str) -> list[str]:
-    return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
 
 
 def _continuation(line: str, ahead: Iterable[str], delimiter: str, width: int, is_whole_row: bool) -> int:
