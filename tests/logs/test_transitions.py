@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logs.recorders import held_means
 
 from staymode import limits
 from staymode.data import Schema
@@ -25,7 +26,7 @@ def test_resampling_agrees_with_numpy_and_pandas(seed, dt):
     grid = t[0] + np.arange(0, t[-1] - t[0] + 1e-9, dt)
     np.testing.assert_allclose(data.states[:, 0], np.interp(grid[:-1], t, x), atol=1e-6)
     np.testing.assert_allclose(data.context[:, 0], np.interp(grid[:-1], t, c), atol=1e-6)
-    np.testing.assert_array_equal(data.controls[:, 0], pd.Series(u, t).asof(grid[:-1] + 1e-9))
+    np.testing.assert_allclose(data.controls[:, 0], held_means(t, u, grid), atol=1e-6)
     np.testing.assert_array_equal(data.next_states[:-1], data.states[1:])
 
 
@@ -41,7 +42,9 @@ def test_no_transition_spans_episodes_or_missing_values(lengths, holes, timed):
     log = {"t": np.concatenate([np.arange(n) / 10 for n in [*lengths, 70]]), "x": x, "run": run}
     data = read_logs(log, state="x", episode="run", time="t" if timed else None)
     assert steps(data) == [(i, i + 1) for i in range(len(x) - 1) if run[i] == run[i + 1] and not {i, i + 1} & holes]
-    assert data.dropped == ({"rows with a missing value": len(holes)} if holes else {})
+    used = len(np.union1d(data.states, data.next_states))
+    assert data.dropped.get("rows with a missing value", 0) == len(holes)
+    assert used + sum(data.dropped.values()) == len(x)
 
 
 def test_files_are_read_in_natural_order_and_never_joined(tmp_path):
