@@ -38,7 +38,7 @@ def test_fit_passes_its_options_on(run, monkeypatch, small_model):
     )
     assert outcome.status == 0 and "wasn't saved" in outcome.err
     (((data, modes), given),) = calls
-    assert data.schema == sm.Schema(("a", "b"), ("u",), ("c",), ("b",), 0.2, "t", "run", (), "ms", 1.0)
+    assert data.schema == sm.Schema(("a", "b"), ("u",), ("c",), ("b",), 0.2, "t", "run", (), "ms", 1.0, True)
     assert (modes, given["seed"], given["objective"], given["resolution"]) == (3, 7, "tight", [2, 0.5])
     assert given["gate"] == sm.GatePrior(kernel="matern52", inputs=["c", "a"])
     assert given["experts"].kernel == "matern52"

@@ -66,6 +66,7 @@ def test_values_as_they_are_typed(text, expected):
         ("fit ~nobody.csv --state x", "No file matches"),
         ("fit log.csv+old.csv --state x,y -o old.csv", "one of the inputs"),
         (f"{FIT} --origin 47", "needs 2 values"),
+        ("plan ~nobody.npz --start 1,1 --target 1,2", "~nobody.npz"),
         ("certify model.npz model.npz", "Only one model"),
         ("certify model.npz absent.csv", "doesn't exist"),
         ("simulate", "Give a plan"),

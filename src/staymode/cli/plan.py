@@ -46,7 +46,7 @@ def run(args: Namespace) -> Result:
         stage("planning")
         plan = sm.plan(
             model,
-            target=values.vector("--target", args.target, states, free=True),
+            target=values.place("--target", args.target, model.schema, free=True),
             past=args.past and read_past(args.past, model),
             tolerance=values.vector("--tolerance", args.tolerance, states, shared=True),
             **{name: getattr(args, name) for name in ("horizon", "method", "step_risk", "feedback", "stop", "seed")},

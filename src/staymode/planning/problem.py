@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from staymode import limits
 from staymode.certificate.whole_path import checked_delta
-from staymode.data import Floats, Schema, as_count, as_probability, as_vector
+from staymode.data import Floats, Schema, as_count, as_probability, as_vector, frames
 from staymode.errors import InputError, require_choice
 from staymode.model.priors import positive
 from staymode.planning.costs import UserCost
@@ -146,6 +146,7 @@ class Problem:
 def target_vector(target: Target, schema: Schema) -> Floats:
     """A target as one value a state, with NaN for those left free."""
     if isinstance(target, Mapping):
+        target = frames.localised(target, schema)
         for name in target:
             require_choice("A name in target", name, schema.state)
         target = [target.get(name, np.nan) for name in schema.state]

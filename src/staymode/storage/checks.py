@@ -46,6 +46,7 @@ def schema(names: Schema) -> None:
     require(len(set(names.inputs)) == len(names.inputs), "two columns share a name")
     require(set(names.angles) <= set(names.state), "an angle is no state")
     require(len(names.next_state) in (0, len(names.state)), "the next states don't match the states")
+    require(len(names.origin) == len(names.latlon) in (0, 2), "the origin doesn't match the latitude and longitude")
     require([seconds is None or seconds > 0 for seconds in (names.dt, names.max_gap)], "a step isn't positive")
 
 

@@ -2,13 +2,12 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from staymode.data import Floats
+from staymode.data import Floats, user_path
 from staymode.errors import InputError
 from staymode.gp.runtime import numerical
 from staymode.model.system import Model, Nominal
@@ -34,7 +33,7 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
         Decoder(arrays, lambda model, *_: model).value(tree, record.cls, record.name)
     except Inconsistent as fault:
         raise InputError(f"This {record.name} can't be saved: {fault}.") from None
-    archive.write(Path(path).expanduser(), tree, arrays)
+    archive.write(user_path(path), tree, arrays)
 
 
 def load(path: str | os.PathLike[str], nominal: Nominal | None = None) -> Any:
@@ -42,7 +41,7 @@ def load(path: str | os.PathLike[str], nominal: Nominal | None = None) -> Any:
 
     nominal: for a model that was fitted with one, the same function again. Files hold no code.
     """
-    tree, arrays = archive.read(Path(path).expanduser())
+    tree, arrays = archive.read(user_path(path))
     restored = []
 
     def restore(model: Model, field: str, recorded: Floats) -> Model:
