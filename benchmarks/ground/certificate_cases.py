@@ -156,7 +156,7 @@ def failed_plan_says_so(seed):
     with tempfile.TemporaryDirectory() as folder:
         write_plan_table(Path(folder, "plan.csv"), plan)
         text = Path(folder, "plan.csv").read_text()
-    return not plan and plan.reason in text and f"{plan.control_limits[1, 0]:.4f}"[:-1] in text
+    return not plan and plan.reason in text and f"{plan.control_limits[1, 0]:.12f}"[:8] in text
 
 
 def explored_at_another_step(seed):

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtri
 
 from staymode.data import Floats
+from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array
-from staymode.model.reach import FLANK
-from staymode.model.survey import UNSEEN
+from staymode.model.reach import FLANK, reach
+from staymode.model.survey import UNSEEN, Survey
 from staymode.rollout.sampling import Flown
 from staymode.rollout.setting import Setting
 
@@ -20,6 +22,7 @@ _LOOKS_EVERY = 0.4
 
 CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits")
 _MOST_CHECKS = 64
+_PROBES = 6
 
 
 class Hazards(NamedTuple):
@@ -61,9 +64,11 @@ def find_hazards(
     where = states + np.where(np.isfinite(flown.gate_leaves), flown.gate_leaves, 0)[:, :, None] * moves
     others = survey.rows.points[~np.isin(survey.modes, setting.desired)] / survey.resolution
     bordering = np.zeros_like(doubted)
-    if len(others) and doubted.any():
-        points = dynamics.gate_points(where[doubted], flown.controls[doubted]) / survey.resolution
-        bordering[doubted] = KDTree(others).query(points)[0] < 1
+    if doubted.any():
+        points = dynamics.gate_points(where[doubted], flown.controls[doubted])
+        near_others = KDTree(others).query(points / survey.resolution)[0] < 1
+        bordering[doubted] = near_others
+        doubted[doubted] = near_others | _room_for_a_patch(survey, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     boundary = (bordering | np.logical_or.reduceat(objects, firsts)) & ~unseen
@@ -89,6 +94,19 @@ def _aside(points: Floats, rng: np.random.Generator) -> Floats:
     """
     gone = np.append(0, np.linalg.norm(np.diff(np.median(points, axis=1), axis=0), axis=1).cumsum())
     return FLANK * rng.standard_normal(points.shape)[np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]]
+
+
+def _room_for_a_patch(survey: Survey, points: Floats) -> Array:
+    """Whether a patch as wide as the resolution could cover each point and no row. Where none could, none does."""
+    size = points.shape[1]
+    directions = ndtri(scatter(_PROBES * size, size))
+    directions = (
+        np.vstack([directions, -directions]) / np.linalg.norm(np.vstack([directions, directions]), axis=1)[:, None]
+    )
+    # Doubts come by the thousand at a few spots, so each spot is probed once.
+    _, firsts, spots = np.unique(cells(points / survey.resolution, 0.05), return_index=True, return_inverse=True)
+    centres = points[firsts, None] + directions * reach(survey.resolution) * survey.resolution
+    return (survey.mode_seen(centres) == UNSEEN).any(axis=1)[spots]
 
 
 def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, rng: np.random.Generator) -> Array:

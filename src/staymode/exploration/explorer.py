@@ -33,9 +33,6 @@ from staymode.rollout.setting import Limits
 STRATEGIES = ("adaptive", "modeopt")
 # Episodes running in which the same obstacle must stand before it is the verdict.
 _CONFIRMATIONS = 3
-# A short path cuts the inside of the trail's bends, where the patch that caused the bend is. A wary one keeps
-# to the trail's middle, so risk weighs at least this much. A small delta already makes it weigh more.
-_LEAST_RISK_WEIGHT = 80.0
 
 
 class Explorer:
@@ -206,8 +203,7 @@ class Explorer:
         """Plan under the present belief, note what stands in the way, and make ready for an episode."""
         setting = self._belief.setting(self.start)
         problem = Problem.of(setting, self.target, **self._planning)
-        wariness = max(1.0, _LEAST_RISK_WEIGHT * problem.delta)
-        self.plan, self._reviewed = solve_problem(problem, METHODS["inference"], wariness), setting.model
+        self.plan, self._reviewed = solve_problem(problem, METHODS["inference"]), setting.model
         self._scout = Scout(Roadmap(setting, problem.target), self._dead_ends)
         worst = self._scout.prospect(setting, setting.origin).risks.max()
         known = worst < self.step_risk and self.plan.reason == "out_of_reach"

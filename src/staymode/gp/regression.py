@@ -54,7 +54,11 @@ def accumulate(basis: Basis, prior_mean: Array, x: Array, y: Array, weights: Arr
 def _solve(sums: Statistics, prior_root: Array, noise: Array) -> tuple[Array, Array, Array]:
     """For a zero-mean Gaussian prior with this root: the posterior's mean and root, and log evidence."""
     transposed = jnp.swapaxes(prior_root, 1, 2)
-    whitener = inverse_cholesky(jnp.eye(len(sums.gram)) + transposed @ sums.gram @ prior_root / noise[:, None, None])
+    precision = transposed @ sums.gram @ prior_root / noise[:, None, None]
+    # With next to no noise, rounding in the largest entries would outweigh the prior, and the factorisation would fail.
+    whitener = inverse_cholesky(
+        precision + jnp.eye(len(sums.gram)) * (1 + 1e-14 * precision.max(axis=(1, 2), keepdims=True))
+    )
     root = prior_root @ jnp.swapaxes(whitener, 1, 2)
     projected = jnp.einsum("pfg,pf->pg", root, sums.cross) / noise[:, None]
     evidence = jnp.log(jnp.diagonal(whitener, axis1=1, axis2=2)).sum(axis=1) - 0.5 * (

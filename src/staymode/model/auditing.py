@@ -7,24 +7,28 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats, Transitions
-from staymode.gp.runtime import numerical
+from staymode.gp import regression
+from staymode.gp.runtime import numerical, to_numpy
 from staymode.model.coverage import Coverage, hull, hull_pairs, local_reach
 from staymode.model.expert import Expert, ExpertFitter, conditioned, held_out
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors
 from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.gathering import Gathering, Surprises, find_gathering
-from staymode.model.gating import GateDesign
+from staymode.model.gating import GateDesign, regate
 from staymode.model.mixture import Mixture
 from staymode.model.neighbours import MOST_GATE_INPUTS, Inputs
 from staymode.model.places import place_states
 from staymode.model.priors import ExpertPrior
+from staymode.model.reach import reach
 from staymode.model.residuals import Residuals
 from staymode.model.runs import Indices, depths, memories
 from staymode.model.student import Mask, Stretches
+from staymode.model.survey import clustered, near
 
 MOST_AUDITED = 40_000
 # A tracker that loses its marker is back within this many steps.
 _GLITCH_STEPS = 3
+_REPEATS = 6
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,13 @@ class Audit:
         return self.responsibilities[:, -1] > 0.5
 
     @cached_property
+    def hazards(self) -> Mask:
+        """The rows on disturbed ground that has no mode. No path over it is certified."""
+        gate, survey = self.mixture.gate, self.mixture.survey
+        assert gate is not None and survey is not None
+        return near(self.features[:, gate.columns], clustered(survey.unexplained, survey.resolution), survey.resolution)
+
+    @cached_property
     def labels(self) -> Indices:
         """Each row's mode. One that no mode explains has that of its ground."""
         labels = self.responsibilities[:, :-1].argmax(axis=1)
@@ -106,13 +117,14 @@ class Audit:
 
     def errors_under(self, mode: int, own: Mask) -> tuple[Floats, Floats]:
         expert, stretch = self.mixture.experts[mode], self.mixture.record.stretch
-        weights = self.responsibilities[own, mode] * self.learned
-        # Rows that were thinned out, or are past the search's sample, were never in the posterior.
-        weights *= min(1.0, float(expert.count) / (weights.sum() + 1e-9))
-        stretches = Stretches(self.rows.numbers[own] // stretch) if stretch > 1 and self.learned else None
-        errors, captured, missed = held_out(
-            expert.gp, expert.noise, self.features[own], self.outputs[own], weights, stretches
-        )
+        x, y, gp, stretches = self.features[own], self.outputs[own], expert.gp, None
+        weights = self.responsibilities[own, mode] * (self.labels[own] == mode) * ~self.hazards[own] * self.learned
+        if self.learned:
+            # A row can only be taken out of a posterior that holds it, and the fit may have thinned or sampled these.
+            sums = regression.accumulate(gp.basis, gp.prior_mean, x, y, weights)
+            gp = to_numpy(regression.posterior(gp.basis, gp.prior_mean, gp.prior_variance, sums, expert.noise))
+            stretches = Stretches(self.rows.numbers[own] // stretch) if stretch > 1 else None
+        errors, captured, missed = held_out(gp, expert.noise, x, y, weights, stretches)
         return errors, captured + missed + expert.noise
 
     @cached_property
@@ -122,7 +134,9 @@ class Audit:
         now = scaling.owners[: scaling.present + len(scaling.angles)]
         features = self.features[ordinary, : len(now)]
         straight = [i for i in range(self.outputs.shape[1]) if i not in scaling.angles and np.ptp(features[:, i]) > 0]
-        found = place_states(features, now, self.outputs[ordinary], straight)
+        # A state that only ever rises or falls, such as a battery's charge, is a clock and no place.
+        steered = np.abs(np.sign(self.rows.increments).mean(axis=0)) < 0.98
+        found = place_states(features, now, self.outputs[ordinary], [index for index in straight if steered[index]])
         gated = [index for index in found if index in self.mixture.gate_inputs]
         return gated if len(gated) >= min(2, len(found)) else found[:3]
 
@@ -138,7 +152,7 @@ class Audit:
         )
 
     def residuals(self, mode: int) -> Residuals:
-        own, (errors, variances), scaling = self.labels == mode, self.errors, self.mixture.scaling
+        own, (errors, variances), scaling = (self.labels == mode) & ~self.hazards, self.errors, self.mixture.scaling
         inputs = self.features[own, : scaling.present + len(scaling.angles)]
         return Residuals.of(
             errors[own] / np.sqrt(variances[own]), inputs, self.rows.repeats_among(own), self.rows.glitches[own]
@@ -175,16 +189,16 @@ class Audit:
 @numerical
 def audited(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
     """The mixture with a mode for any ground that it missed, and with its residuals and coverage."""
-    design = GateDesign.of(options.gate, options.names, options.states, mixture.scaling, wary=False)
-    audit, hazards = Audit(mixture, rows), np.zeros(len(rows.y), bool)
+    design = options.gate_design(mixture.scaling)
+    audit, most = Audit(mixture, rows), modes_and_priors(options)[0] or MOST_AUTO_MODES
     for _ in range(2):
-        if not (found := _missed_ground(audit, design, hazards)):
+        # A hazard is looked at again only if it could become a mode.
+        settled = audit.hazards & (sum(expert.count >= 1 for expert in audit.mixture.experts) >= most)
+        if not (found := _missed_ground(audit, design, settled)):
             break
-        mixture, hazards = _with_ground(audit, design, options, *found, hazards)
-        audit = Audit(mixture, rows)
-    audit.labels[hazards] = mixture.modes
-    residuals = tuple(audit.residuals(mode) for mode in range(mixture.modes))
-    return replace(mixture, residuals=residuals, coverage=_coverage(audit, design))
+        audit = Audit(_with_ground(audit, design, options, *found), rows)
+    residuals = tuple(audit.residuals(mode) for mode in range(audit.mixture.modes))
+    return replace(_with_flown_ground(audit), residuals=residuals, coverage=_coverage(audit, design))
 
 
 def _missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mask, Inputs] | None:
@@ -216,11 +230,9 @@ def _missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mas
     return own, inputs
 
 
-def _with_ground(
-    audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs, hazards: Mask
-) -> tuple[Mixture, Mask]:
-    """The mixture with the marked rows as a mode of their own; or as more `hazards`, if it may have no more modes."""
-    mixture, labels = audit.mixture, audit.labels.copy()
+def _with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs) -> Mixture:
+    """The mixture with the marked rows as a mode of their own; or as a hazard, if it may have no more modes."""
+    mixture, labels, hazards = audit.mixture, audit.labels.copy(), _at_hazards(audit) & ~ground
     modes, priors = modes_and_priors(options)
     occupied = [mode for mode, expert in enumerate(mixture.experts) if expert.count >= 1]
     mode = min(set(range(mixture.modes + 1)) - set(occupied))
@@ -230,7 +242,7 @@ def _with_ground(
     )
     experts, home = list(mixture.experts), int(np.bincount(labels).argmax())
     if len(inputs) > MOST_GATE_INPUTS:
-        return mixture, hazards
+        return mixture
     if mode >= (modes or MOST_AUTO_MODES):
         hazards = hazards | ground
     else:
@@ -258,7 +270,37 @@ def _with_ground(
     )
     changed = described(changed, audit.rows.x[:, : mixture.scaling.present], np.column_stack([shares, wild]))
     changed = replace(changed, span=mixture.span)
-    return changed.measuring_amnesia(audit.rows.x, mixture.history) if mixture.history else changed, hazards
+    return changed.measuring_amnesia(audit.rows.x, mixture.history) if mixture.history else changed
+
+
+def _at_hazards(audit: Audit) -> Mask:
+    """The rows that made the hazards, as opposed to those beside them."""
+    gate, survey = audit.mixture.gate, audit.mixture.survey
+    assert gate is not None and survey is not None
+    spots = clustered(survey.unexplained, survey.resolution)
+    return near(audit.features[:, gate.columns], spots, survey.resolution / 10)
+
+
+def _with_flown_ground(audit: Audit) -> Mixture:
+    """The gate also told of ground that several flights crossed within a step, or ended on, with no change of mode.
+
+    When flights repeat one route, all their steps begin at the same few spots, and leave gaps between them.
+    """
+    mixture, rows, labels = audit.mixture, audit.rows, audit.labels
+    gate, survey, scaling = mixture.gate, mixture.survey, mixture.scaling
+    assert gate is not None and survey is not None
+    steady = (rows.repeats | np.roll(rows.repeats, -1)) & ~audit.wild
+    steady &= ~np.roll(rows.repeats & (audit.wild | (labels != np.roll(labels, 1))), -1)
+    moves = np.pad(rows.increments[steady], [(0, 0), (0, scaling.present - rows.increments.shape[1])])
+    passed = rows.x[steady, : scaling.present] + np.array([1 / 3, 2 / 3, 1])[:, None, None] * moves
+    features, labels = scaling.features(np.concatenate(passed)), np.tile(labels[steady], len(passed))
+    points = features[:, gate.columns] / survey.resolution
+    bare = KDTree(audit.features[:, gate.columns] / survey.resolution).query(points)[0] > reach(survey.resolution) / 2
+    if bare.sum() >= _REPEATS:
+        bare[bare] = KDTree(points[bare]).query(points[bare], [_REPEATS])[0][:, 0] < reach(survey.resolution) / 2
+    if bare.sum() < _REPEATS:
+        return mixture
+    return regate(mixture, features[bare], np.eye(mixture.modes + 1)[labels[bare]], extend=True)
 
 
 def _coverage(audit: Audit, design: GateDesign) -> Coverage:

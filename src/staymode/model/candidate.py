@@ -9,7 +9,7 @@ from staymode.model.expert import ExpertFit
 from staymode.model.neighbours import Inputs
 
 # Noise under this share of an output's variance is as likely the GP's own approximation error.
-_NEGLIGIBLE_NOISE = 4e-6
+_NEGLIGIBLE_NOISE = 2.5e-5
 
 # Each row's shares, and the fit that each expert starts from, if any.
 Division = tuple[Floats, list[ExpertFit | None]]

@@ -50,14 +50,26 @@ def lag_correlation(errors: Floats, earlier: NDArray[np.intp]) -> Floats:
     return 2 * (first * second).sum(axis=0) / np.maximum((first**2 + second**2).sum(axis=0), 0.02 * len(first) + 1)
 
 
-def stopped_by_wall(states: Floats, next_states: Floats) -> Mask:
+def stopped_by_wall(inputs: Floats, next_states: Floats) -> Mask:
     """Steps that end exactly on a limit that many others end on, and so don't show the dynamics."""
-    stopped = np.zeros(len(states), dtype=bool)
-    for before, after in zip(states.T, next_states.T):
-        for wall in (after.min(), after.max()):
+    stopped = np.zeros(len(inputs), dtype=bool)
+    for before, after in zip(inputs.T, next_states.T):
+        for wall in (after.min(), after.max()) if len(after) else ():
             hits = after == wall
             reached = before.min() - 0.1 * np.ptp(before) <= wall <= before.max() + 0.1 * np.ptp(before)
             continuous = len(np.unique(after[:2000])) > 0.4 * len(after[:2000])
-            if reached and continuous and 3 <= hits.sum() < 0.3 * len(after):
+            if (
+                reached
+                and continuous
+                and 3 <= hits.sum() < 0.3 * len(after)
+                and not _linear(inputs[:2000], after[:2000])
+            ):
                 stopped |= hits
     return stopped
+
+
+def _linear(inputs: Floats, values: Floats) -> bool:
+    """Whether the values follow exactly from the inputs, as a copy of a saturated command does. Nothing stopped those."""
+    centred = values - values.mean()
+    design = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-300)
+    return bool(np.abs(centred - design @ np.linalg.lstsq(design, centred)[0]).max() < 1e-5 * centred.std())

@@ -209,7 +209,7 @@ class ExpertFitter:
         """The inducing inputs. Tuning finds their whitener."""
         if prior.inducing is not None and np.ndim(prior.inducing):
             inducing = self.scaling.features(as_rows("inducing", prior.inducing, self.scaling.present))
-            inducing = np.pad(inducing, [(0, 0), (0, self._blind.sum())])
+            inducing = np.pad(inducing[:, : (~self._blind).sum()], [(0, 0), (0, self._blind.sum())])
             active = np.ones(slots)
         else:
             # The lengthscales may yet shrink, so the points are spread as if they had.

@@ -16,6 +16,7 @@ from staymode.model.cleaning import far_flung, heaped, lag_correlation
 from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
 from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.gating import GateDesign, regate
+from staymode.model.memory import with_products
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
 from staymode.model.overlooked import overlooked
@@ -58,6 +59,9 @@ class Options:
     history: int | None = 0
     stretch: int = 1
     progress: Progress = lambda stage: None
+
+    def gate_design(self, scaling: Scaling) -> GateDesign:
+        return GateDesign.of(self.gate, self.names, self.states, scaling, wary=self.wary)
 
 
 @numerical
@@ -109,7 +113,9 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
         return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside, held_out))
 
     held_out = 1 if options.wary else options.stretch
-    design = GateDesign.of(options.gate, options.names, options.states, scaling, wary=options.wary)
+    if options.states and not options.wary and all(prior.mean == "linear" for prior in priors):
+        scaling = with_products(scaling, x[inliers], y[inliers], options.stretch)
+    design = options.gate_design(scaling)
     sample = np.arange(len(x)) if len(x) <= MOST_ROWS else np.sort(rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False))
     search = search_on(sample, np.ones(len(sample)))
     options.progress("fitting one mode")

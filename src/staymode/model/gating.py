@@ -10,7 +10,7 @@ from scipy.special import bdtrc
 from staymode import limits
 from staymode.data import Floats
 from staymode.errors import InputError
-from staymode.gp.blocking import bucket, by_chunks
+from staymode.gp.blocking import bucket
 from staymode.gp.runtime import Array
 from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
@@ -19,9 +19,9 @@ from staymode.model.mixture import Mixture
 from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.places import place_states
 from staymode.model.priors import GatePrior, positive
-from staymode.model.reach import one_a_spot, reach
+from staymode.model.reach import one_a_spot
 from staymode.model.scaling import Scaling
-from staymode.model.survey import Survey, clustered, margins
+from staymode.model.survey import Survey, clustered, margins, near
 
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
 _PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}
@@ -58,7 +58,7 @@ class GateDesign:
         columns = np.flatnonzero(np.isin(self.scaling.owners, inputs))
         points, wild = neighbours.x[:, columns], found.responsibilities[:, -1] > 0.5
         resolution = self.resolution(inputs, columns, points[~wild])
-        used = ~wild & ~_near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
+        used = ~wild & ~near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
         used = used if used.any() else ~used
         # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
         claims = (found.counts > 10) | (found.shares > 0.01)
@@ -76,7 +76,7 @@ class GateDesign:
         self, columns: Array, points: Floats, shares: Floats, hazards: Array, resolution: Floats
     ) -> tuple[Gate, Survey]:
         """The gate and survey for rows whose modes are known. `hazards` marks rows of disturbed ground with no mode."""
-        used = shares.any(axis=1) & ~_near(points, clustered(points[hazards], resolution), resolution)
+        used = shares.any(axis=1) & ~near(points, clustered(points[hazards], resolution), resolution)
         used = used if used.any() else ~used
         counts = np.pad(shares[used], [(0, 0), (0, int(shares.shape[1] == 1))])
         rows = GateRows.merged(points[used], counts, resolution)
@@ -196,7 +196,7 @@ def regate(
         unexplained = clustered(unexplained, resolution)
         # Each spot is kept twice over, since it takes two to make a hazard.
         unexplained = np.tile(unexplained[one_a_spot(unexplained / resolution)], (2, 1))
-    used = ~wild & ~_near(points, clustered(unexplained, resolution), resolution)
+    used = ~wild & ~near(points, clustered(unexplained, resolution), resolution)
     points, counts = points[used], np.pad(responsibilities[used, :-1], [(0, 0), (0, int(mixture.modes == 1))])
     if extend and len(points) + len(survey.modes) <= MOST_ROWS:
         rows = survey.rows + GateRows.fresh(points, np.log(counts + 1e-300))
@@ -222,14 +222,6 @@ def regate(
 
 def _as_classes(evidence: Floats) -> Floats:
     return evidence if evidence.shape[1] > 1 else np.column_stack([evidence, evidence - 1e3])
-
-
-def _near(points: Floats, places: Floats, resolution: Floats) -> Array:
-    """The rows around unexplained places. They are left out, so that the gate is unsure there."""
-    if not len(places):
-        return np.zeros(len(points), dtype=bool)
-    tree, limit = KDTree(places / resolution), reach(resolution)
-    return by_chunks(lambda rows: tree.query(rows / resolution, distance_upper_bound=limit)[0] < np.inf, points)
 
 
 def _survey(fit: GateFit, unexplained: Floats, resolution: Floats, territorial: bool) -> Survey:

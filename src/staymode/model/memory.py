@@ -4,14 +4,17 @@ The next increment is regressed on the present inputs and on past increments and
 with products a polynomial NARX model. Place enters only slowly, so that it can't stand in for a patch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats
+from staymode.gp.blocking import bucket
+from staymode.model.ground import slow_functions
+from staymode.model.places import place_states
 from staymode.model.runs import Indices
-from staymode.model.scaling import multiplied
+from staymode.model.scaling import Scaling, multiplied
 from staymode.model.student import Mask, Stretches, Student
 
 # Each size compiles afresh, so only these are tried.
@@ -20,6 +23,7 @@ MOST_PRODUCTS = 32
 # Nats a row. Memory makes every later call need the past, so it must be worth that; a longer one need only help.
 _WORTH_REMEMBERING, _WORTH_A_TERM = 0.05, 0.01
 _SHORTLIST = 24
+_FEWEST_ROWS, _MOST_ROWS = 200, 2048
 
 Term = tuple[int, int, int]
 
@@ -72,6 +76,28 @@ def choose_memory(
     return history, products[regressors.lags_in(products) <= history]
 
 
+def with_products(scaling: Scaling, x: Floats, y: Floats, stretch: int) -> Scaling:
+    """For a system with no memory, `scaling` with the products that these rows call for.
+
+    A GP whose outputs share their lengthscales is slow to learn drag, or a speed times the cosine of a heading.
+    """
+    rows = np.arange(len(x))[:: 1 + len(x) // _MOST_ROWS]
+    if len(rows) < _FEWEST_ROWS:
+        return scaling
+    features, y, owners = scaling.features(x[rows]), scaling.outputs(y[rows]), scaling.owners
+    places = place_states(features, owners, y, np.setdiff1d(range(y.shape[1]), scaling.angles).tolist())[:3]
+    usable = ~np.isin(owners, places)
+    regressors = Regressors(features, np.zeros_like(owners), usable, usable, slow_functions(features[:, ~usable]))
+    products = choose_memory(regressors, y, np.ones(len(y)), Stretches(rows // stretch), fixed=True)[1]
+    return replace(scaling, products=padded_products(products))
+
+
+def padded_products(products: NDArray[np.int64]) -> NDArray[np.int64]:
+    """With spare ones that are the constant 1, so that models come in few sizes and share their compiled code."""
+    spare = bucket(len(products), 8) - len(products) if len(products) else 0
+    return np.pad(products, [(0, spare), (0, 0)], constant_values=-1)
+
+
 def _history(
     regressors: Regressors, y: Floats, weights: Floats, stretches: Stretches, products: NDArray[np.int64]
 ) -> int:
@@ -116,7 +142,9 @@ def _promising(
     features: Floats, factors: Indices, terms: list[Term], design: Floats, errors: Floats, weights: Floats
 ) -> list[Term]:
     """For each output, the new product that would explain most of its standardised `errors`. -1 is no factor."""
-    stems = np.array([(-1, -1, factor) for factor in factors] + [term for term in terms if term[0] < 0])
+    # A cube's square may be of no use, so squares are stems from the start.
+    squares = [(-1, factor, factor) for factor in factors[:_SHORTLIST]]
+    stems = np.array([(-1, -1, factor) for factor in factors] + squares + [term for term in terms if term[0] < 0])
     left, right = multiplied(features, stems) * np.sqrt(weights)[:, None], features[:, factors]
     errors, design = (array * np.sqrt(weights)[:, None] for array in (errors, design))
     sizes = (left**2).T @ right**2 + 1e-9

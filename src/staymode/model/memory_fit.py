@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 from staymode import limits
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
-from staymode.gp.blocking import bucket
 from staymode.gp.points import cells, extent
 from staymode.gp.runtime import numerical
 from staymode.model import outliers
@@ -19,7 +18,7 @@ from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors, spare_expert
 from staymode.model.gating import GateDesign
 from staymode.model.ground import Ground, GroundSearch, Vicinity, slow_functions
-from staymode.model.memory import HISTORIES, Regressors, choose_memory
+from staymode.model.memory import HISTORIES, Regressors, choose_memory, padded_products
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import MOST_GATE_INPUTS
 from staymode.model.places import place_states
@@ -77,8 +76,7 @@ class Chain:
 
     @cached_property
     def design(self) -> GateDesign:
-        options = self.options
-        return GateDesign.of(options.gate, options.names, options.states, self.scaling, wary=False)
+        return self.options.gate_design(self.scaling)
 
     @cached_property
     def places(self) -> list[int]:
@@ -87,7 +85,7 @@ class Chain:
         x = self.scaling.features(self.data.inputs[rows])
         varied = [index for index in range(self.options.states) if np.ptp(x[:, index]) > 0]
         straight = [index for index in varied if index not in self.options.angles]
-        found = place_states(x, owners[owners != NO_OWNER], self.scaling.outputs(self.y[rows]), straight)
+        found = place_states(x, owners, self.scaling.outputs(self.y[rows]), straight)
         return (found or varied or [0])[:MOST_GATE_INPUTS]
 
     @cached_property
@@ -190,14 +188,12 @@ def _scaling(chain: Chain, history: int, products: NDArray[np.int64]) -> Scaling
     full = chain.scaling
     remembered = full.remembered // chain.longest * history
     inputs = slice(full.present + remembered)
-    # Spare products are the constant 1. With them, models come in few sizes and share their compiled code.
-    spare = bucket(len(products), 8) - len(products) if len(products) else 0
     return replace(
         full,
         input_centre=full.input_centre[inputs],
         input_scale=full.input_scale[inputs],
         remembered=remembered,
-        products=np.pad(products, [(0, spare), (0, 0)], constant_values=-1),
+        products=padded_products(products),
     )
 
 

@@ -18,6 +18,7 @@ def place_states(features: Floats, owners: Array, increments: Floats, among: Seq
     speed under a velocity command does. A place may drive another state too, through a current, but it does neither.
     """
     states = increments.shape[1]
+    features, owners = features[:, : (owners >= 0).sum()], owners[owners >= 0]  # Memory and products are left out.
     standardised = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-12)
     slopes = np.linalg.lstsq(standardised, increments - increments.mean(axis=0), rcond=1e-3)[0].T
     # The share of each increment's spread that each feature accounts for.

@@ -11,7 +11,9 @@ from staymode.gp.points import cells
 from staymode.gp.runtime import Array, namespace
 
 # The standard deviation, in resolutions, of how far beside its path a flight must find the ground seen too.
-FLANK = 0.15
+FLANK = 0.05
+# A plan allows for its flights' own scatter too.
+_PLANNED_FLANK = 0.15
 ANCHORS = 24
 # Rows closer than this many resolutions say the same about where the log has been.
 _SAME_SPOT = 0.25
@@ -69,6 +71,6 @@ def unseen_odds(points: Array, anchors: Array) -> Array:
     xp = namespace(points, anchors)
     distances = xp.sqrt(((points[..., None, :] - anchors[..., :-1]) ** 2).sum(axis=-1) + 1e-4)
     # The logistic function of 1.7 z is close to the normal distribution function of z.
-    within = 1.7 * (anchors[..., -1] - distances) / FLANK
+    within = 1.7 * (anchors[..., -1] - distances) / _PLANNED_FLANK
     log_unseen = -0.5 * xp.logaddexp(0, xp.maximum(within, -200)).sum(axis=-1)
     return log_unseen - xp.log(-xp.expm1(log_unseen))

@@ -17,6 +17,8 @@ from staymode.model.splits import propose_splits, separate_places
 # Past this share of the rows, surprises are part of the dynamics, wherever they happen.
 _MORE_THAN_A_FEW = 0.03
 _SMALLEST_MODE = 3.0
+# As a share of an output's spread. A new mode must mend errors larger than this.
+_SLIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Search:
             better, flawed = [], []
             for (shares, starts), promise in self._proposals(best, forced):
                 candidate = self.settle(shares, starts, best.inputs, reconsider=True, to_beat=best.score)
-                flaw = self._flaw(candidate, forced)
+                flaw = self._flaw(candidate, forced) or self._smooth(best, candidate, forced)
                 gain = candidate.score - best.score - self._price(candidate, forced)
                 self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
                 if gain > 0 and not flaw:
@@ -240,6 +242,16 @@ class Search:
                 if not common or (self.territorial and noise_ratio < 25 and gap < 9):
                     return "a mode has no place of its own"
         return ""
+
+    def _smooth(self, before: Candidate, candidate: Candidate, forced: bool) -> str:
+        """With next to no noise, any corner of a smooth function predicts better under an expert of its own."""
+        errors = sum(fit.weights[:, None] * np.abs(fit.errors) for fit in before.fits)
+        errors = np.max(
+            errors + before.responsibilities[:, -1:] * np.min([np.abs(fit.errors) for fit in before.fits], axis=0),
+            axis=1,
+        )
+        slight = bool(np.average(errors, weights=candidate.shares[:, -1] + 1e-12) < _SLIGHT)
+        return "fewer modes miss by too little" * (slight and self.territorial and not forced)
 
     def _record(self, candidate: Candidate, flaw: str) -> None:
         trial = Trial(len(candidate.fits), candidate.score / len(self.represents), flaw)

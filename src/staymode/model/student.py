@@ -102,4 +102,4 @@ class Stretches:
 def polynomials(x: Floats, degree: int) -> Floats:
     """Every monomial of x's columns up to `degree`, from the constant upwards."""
     terms = (term for power in range(degree + 1) for term in combinations_with_replacement(range(x.shape[1]), power))
-    return np.column_stack([x[:, list(term)].prod(axis=1) for term in terms])
+    return np.column_stack([x[:, np.array(term, int)].prod(axis=1) for term in terms])

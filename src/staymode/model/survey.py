@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.gp.blocking import by_chunks
 from staymode.gp.points import scatter
 from staymode.gp.runtime import Array
 from staymode.model.gate_fit import GateRows
@@ -62,6 +63,14 @@ def margins(points: Floats, modes: Array, resolution: Floats, classes: int) -> F
         apart[modes == mode] = KDTree(scaled[modes != mode]).query(scaled[modes == mode])[0].clip(0, 1)
     depth = _RINGED * np.minimum(ringed, apart**2) + _APART * apart**2
     return depth[:, None] * (np.sqrt(2) * np.eye(classes) if classes > 2 else np.array([[1.0], [-1.0]]))[modes]
+
+
+def near(points: Floats, places: Floats, resolution: Floats) -> Array:
+    """The rows around unexplained places. They are left out, so that the gate is unsure there."""
+    if not len(places):
+        return np.zeros(len(points), dtype=bool)
+    tree, limit = KDTree(places / resolution), reach(resolution)
+    return by_chunks(lambda rows: tree.query(rows / resolution, distance_upper_bound=limit)[0] < np.inf, points)
 
 
 def clustered(unexplained: Floats, resolution: Floats) -> Floats:

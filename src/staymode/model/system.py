@@ -144,7 +144,9 @@ class Model:
         spread = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
         errors = self.schema.difference(data.next_states, prediction.expert_means[own]) / spread
         # Jumps and steps into walls come in runs, and are no part of the noise.
-        ordinary = (np.abs(errors) < 5).all(axis=1) & ~stopped_by_wall(data.states, data.next_states)
+        ordinary = (np.abs(errors) < 5).all(axis=1) & ~stopped_by_wall(data.inputs, data.next_states)
+        # Nor is ground that the model has set apart as a hazard.
+        ordinary &= self.seen(data.states, data.controls, data.context)
         return lag_correlation(errors, earlier[ordinary[earlier] & ordinary[earlier + 1]])
 
     def fault(self, modes: Sequence[int] = (0,)) -> str:
@@ -193,7 +195,7 @@ class Model:
         return replace(self, mixture=Audit(mixture, new.rows).covering(mixture), sample=_runs(kept + _runs(data)))
 
     def _audit(self, data: Transitions, *, learned: bool) -> Audit:
-        usable = ~stopped_by_wall(data.states, data.next_states)
+        usable = ~stopped_by_wall(data.inputs, data.next_states)
         return Audit(
             self.mixture, Rows.of(data, _regression_rows(data, self.nominal)[1], usable, self.history), learned
         )
@@ -321,7 +323,7 @@ class _Log:
         robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
         usable = np.ones(len(data), bool)
         if robust and len(data) and not settings.get("wary"):
-            usable = ~stopped_by_wall(data.states, data.next_states)
+            usable = ~stopped_by_wall(data.inputs, data.next_states)
         chained = len(data) > 1 and data.continues.mean() > 0.5
         options = Options(
             names=data.schema.inputs,

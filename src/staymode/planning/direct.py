@@ -8,7 +8,7 @@ from scipy.special import logit
 from staymode.data import Floats
 from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
-from staymode.planning.costs import Objective
+from staymode.planning.costs import Covered, Objective
 from staymode.planning.metric import checked_weight, embedding
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
@@ -99,11 +99,11 @@ def policy_for(problem: Problem, solution: Solution) -> Policy:
 
 
 def gate_spreads(
-    setting: Setting, states: Floats, controls: Floats, covariances: Floats, blur: float = 2 * BLUR
+    setting: Setting, states: Floats, controls: Floats, covariances: Floats, blur: float = 4 * BLUR
 ) -> Floats:
     """The covariance of the gate's features, for states with these covariances.
 
-    Plans are made for twice the `BLUR` that they are certified under, which buys clearance where it is cheap.
+    Plans are made for four times the `BLUR` that they are certified under, which buys clearance where it is cheap.
     """
     lift = map_rows(_embedding, setting.dynamics, states, controls)
     return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)
@@ -112,11 +112,20 @@ def gate_spreads(
 _embedding, _step = compiled(embedding), compiled(Dynamics.step)
 
 
+def _drawn_in(setting: Setting, covered: Covered, policy: Policy, covariances: Floats) -> Covered:
+    """The log's hull, less room for the flights' states, controls and increments to scatter about the plan's."""
+    size, noise = len(setting.start), setting.host.gain**2 * setting.host.experts[-1].noise
+    states = np.median(np.einsum("tii->ti", covariances), axis=0)
+    controls = np.median(policy.gains[:, :, :size] ** 2, axis=0) @ states
+    variances = np.concatenate([states, controls, 0 * setting.context, 2 * noise])
+    return replace(covered, bounds=covered.bounds - 3.5 * np.sqrt(covered.normals**2 @ variances))
+
+
 def _optimise(problem: Problem, objective: Objective, route: Floats, caution: float, gaussian: bool) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting = problem.setting
     solution, variances = follow(problem, route)[0], None
-    ends = np.vstack([setting.origin, problem.target])
+    ends, covered = np.vstack([setting.origin, problem.target]), objective.covered
     for round_ in range(_ROUNDS + 2 * (problem.step_risk is not None)):
         policy = policy_for(problem, solution)
         if gaussian and round_:
@@ -137,6 +146,7 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
         if problem.keeps_to_rows:
             halfway = setting.located((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
             stages = replace(stages, anchors=setting.reach.anchors(halfway))
+            objective = replace(objective, covered=_drawn_in(setting, covered, policy, covariances))
         objective = replace(objective, stages=stages, coverage=problem.keeps_to_rows * caution / problem.delta)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.

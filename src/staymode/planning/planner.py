@@ -12,6 +12,7 @@ from staymode import limits
 from staymode.certificate.diagnosis import failure
 from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
+from staymode.certificate.worlds import EXCEPTIONS
 from staymode.data import Floats, Transitions
 from staymode.errors import require_choice
 from staymode.gp.blocking import map_rows
@@ -39,6 +40,9 @@ class Method(Protocol):
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft: ...
 
+
+# However large delta is, only 1% of worlds may put another mode on the path, so risk is never cheaper than that.
+_LEAST_RISK_WEIGHT = 1 / EXCEPTIONS
 
 METHODS: dict[str, Method] = {method.name: method for method in (Inference(), Energy(), Geodesic())}
 
@@ -109,19 +113,26 @@ def _in_enough_steps(problem: Problem, method: Method) -> Plan:
 
 def _price(problem: Problem) -> float:
     """The risk that a route may take on to be one unit shorter."""
-    return 5 * LENGTH_WEIGHT * problem.delta
+    return 5 * LENGTH_WEIGHT * min(problem.delta, 0.05)
 
 
-def solve_problem(problem: Problem, method: Method, wariness: float = 1.0) -> Plan:
-    """The first certified plan, or else the best of those tried. `wariness` multiplies every caution."""
-    return _solved(problem, method, Roadmap(problem.setting, problem.target), wariness)
+def solve_problem(problem: Problem, method: Method) -> Plan:
+    """The first certified plan, or else the best of those tried."""
+    return _solved(problem, method, Roadmap(problem.setting, problem.target))
 
 
-def _solved(problem: Problem, method: Method, roadmap: Roadmap, wariness: float = 1.0) -> Plan:
+def _solved(problem: Problem, method: Method, roadmap: Roadmap) -> Plan:
     plans: list[Plan] = []
     risk = roadmap.risk
     for posed, route, caution in _attempts(problem, roadmap, plans):
-        plans.append(_certified(posed, method, method.draft(posed, route, wariness * caution), len(plans)))
+        plans.append(
+            _certified(
+                posed,
+                method,
+                method.draft(posed, route, caution * max(1.0, _LEAST_RISK_WEIGHT * problem.delta)),
+                len(plans),
+            )
+        )
         if plans[-1].certified:
             return plans[-1]
     best = max(plans, key=_merit)
@@ -226,7 +237,7 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate, path: F
             return Failure("target_mode", problem.horizon, setting.user_states(goal))
         aimed_well = problem.tolerances_away(path[-1]) <= 1 and not problem.still_moves(path)
         scattered = (certificate.deviations[-1] > setting.states.scale / 2).any()
-        if aimed_well and (scattered or not arrives) and certificate.reason != "other_mode":
+        if (scattered or (aimed_well and not arrives)) and certificate.reason != "other_mode":
             return failure("imprecise", problem.horizon, states[-1], problem.feedback)
         if not arrives and certificate.reason != "other_mode":
             return Failure("out_of_reach", problem.horizon, states[-1])

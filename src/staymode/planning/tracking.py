@@ -21,8 +21,6 @@ from staymode.rollout.setting import Setting
 STIFFNESS = 200.0
 # Against the same, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
 _STEADINESS = 1.0
-# A plan keeps this share of a half range inside the log's hull, since its flights scatter about it.
-_INSIDE_THE_HULL = 0.05
 
 
 def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
@@ -53,7 +51,7 @@ def _covered(setting: Setting) -> Covered:
     )
     normals, bounds = np.zeros((0, mixture.scaling.present + len(setting.start))), np.zeros(0)
     if mixture.coverage:
-        normals, bounds = mixture.coverage.normals[:SIDES], mixture.coverage.bounds[:SIDES] - _INSIDE_THE_HULL
+        normals, bounds = mixture.coverage.normals[:SIDES], mixture.coverage.bounds[:SIDES]
     return Covered(columns, resolution, pad(normals, SIDES), pad(bounds, SIDES))
 
 

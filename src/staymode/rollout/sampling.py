@@ -21,7 +21,7 @@ from staymode.rollout.setting import Setting
 BATCH = 512
 # A smooth gate rounds off a patch's corners and can't know that it has. So each flight meets the gate
 # displaced at random, with this standard deviation in resolutions.
-BLUR = 0.08
+BLUR = 0.04
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 _PROBES = 8
