@@ -11,7 +11,7 @@ from ground.vehicles import CALM, IN_JET
 
 @dataclass(frozen=True)
 class Outcome:
-    """`calm` and `jet` are the shares of such rows that the map gets right. `miss` is of the true mean end, in metres."""
+    """`calm` and `jet` are the shares of such rows that the map gets right. `miss` is the true mean end's, in m."""
 
     modes: int
     calm: float

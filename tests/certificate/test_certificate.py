@@ -88,7 +88,9 @@ def test_noise_that_persists_is_measured_and_widens_the_flights(room, room_model
         controls.append(rng.uniform(-4, 4, 2) - 0.8 * path[-1])
         gust = 0.8 * gust + 0.6 * rng.normal(0, 0.01, 2)
         path.append(path[-1] + 0.25 * controls[-1] + gust)
-    assert sm.fit(sm.Transitions(path[:-1], controls, path[1:])).persistence == pytest.approx([0.8, 0.8], abs=0.12)
+    forgetful = sm.fit(sm.Transitions(path[:-1], controls, path[1:]), history=0)
+    assert forgetful.persistence == pytest.approx([0.8, 0.8], abs=0.12)
+    assert sm.certify(forgetful, [0, 0], np.zeros((5, 2))).reason == "unreliable"
     windy = dataclasses.replace(room_model, persistence=np.array([0.8, 0.0]))
     lags = np.abs(np.subtract.outer(np.arange(20), np.arange(20)))
     expected = np.sqrt([2e-4 * (0.8**lags).sum(), 1e-4 * 20])

@@ -65,7 +65,7 @@ def test_a_target_at_the_start(room, room_model, method):
     [
         ({"target": [1.5, 0.5]}, "target_mode"),
         ({"start": [1.5, 0.5], "desired": 0}, "start_mode"),
-        ({"control_limits": (-1, 1.9)}, "out_of_reach"),
+        ({"control_limits": (-1, 1.9), "horizon": 20}, "out_of_reach"),
         ({"state_limits": ([0.4, -3], 3)}, "blocked"),
     ],
 )

@@ -20,7 +20,10 @@ def test_a_table_gives_back_every_digit(old_plan, tmp_path, suffix, schema):
     assert_array_equal(schedule.gains, old_plan.gains)
     assert_array_equal(schedule.reference, old_plan.states[:-1])
     off_course = old_plan.states[3] + np.array([[0.01, -0.02]])
-    assert_array_equal(schedule.control(3, off_course), old_plan.control(3, off_course))
+    assert_array_equal(schedule.control_limits, old_plan.control_limits)
+    controller = schedule.controller(schedule.control_limits)
+    for step in range(4):
+        assert_array_equal(controller.act(off_course).control, old_plan.control(step, off_course))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,7 @@ def test_a_table_gives_back_every_digit(old_plan, tmp_path, suffix, schema):
 def test_the_clock_has_the_users_name_unless_that_means_another_unit(old_plan, capsys, changes, clock):
     write_plan_table(None, replace(old_plan, schema=replace(SCHEMA, **changes), gains=None))
     header, *_, last = capsys.readouterr().out.splitlines()
-    assert header == f"{clock},x,y,vx,vy,step_risk,path_risk"
+    assert header == f"{clock},x,y,vx,vy,step_risk,path_risk,min_vx,min_vy,max_vx,max_vy,verdict"
     assert last.split(",")[3:5] == ["", ""]
 
 

@@ -34,7 +34,7 @@ class Hazards(NamedTuple):
 def find_hazards(
     setting: Setting, flown: Flown, rng: np.random.Generator, control_bounds: Floats | None = None
 ) -> Hazards:
-    """A flight fails where the drawn gate says so, where the log doesn't vouch for it, or where the nearest row objects."""
+    """A flight fails where the drawn gate says so, where the log doesn't vouch for it, or where a row objects."""
     dynamics, survey, model = setting.host, setting.survey, setting.model
     states = np.nan_to_num(flown.states, nan=1e6).clip(-1e6, 1e6)
     moves = np.diff(states, axis=0, append=states[-1:])
@@ -77,7 +77,7 @@ def find_hazards(
     overdriven = ((flown.controls < low) | (flown.controls > high)).any(axis=2)
     strange, sides = _outside_the_hull(setting, states, flown.controls)
     causes = np.array([unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven])
-    return Hazards(causes, bad_state | strange, sides)
+    return Hazards(causes, bad_state, sides)
 
 
 def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:

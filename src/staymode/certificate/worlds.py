@@ -37,7 +37,7 @@ def _grid() -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
 
 
 def worst_risk(failures: NDArray[np.int64], flights: int) -> float:
-    """The risk that all but `EXCEPTIONS` of worlds stay under, given each drawn world's `failures` in so many flights."""
+    """The risk that all but `EXCEPTIONS` of worlds stay under, given each world's `failures` in so many flights."""
     log_risk, log_safety, log_posterior, order = _grid()
     luck = softmax(-(_LUCK**2) / 2)
     # The drawn worlds speak for themselves, so a few that always fail count even if no normal curve would have them.

@@ -36,6 +36,8 @@ _KNOCK = 0.05
 _LEAST_NOISE = 1e-4
 # A scaled state this large lies outside the data by half their range.
 _FAR_OUT = 2.0
+# In deviations of the noise, how large a steady disturbance is expected to be.
+_DISTURBANCE = 3.0
 
 
 @compiled
@@ -158,7 +160,8 @@ class MPC:
         if np.abs(self._setting.host.difference(here, np.zeros(1))).max() > _FAR_OUT:
             self._alarm.observe(np.full(len(here), np.inf))
         elif expected is not None:
-            self._alarm.observe(here - expected)
+            # Until the steady disturbance has been estimated, some of each error may be that.
+            self._alarm.observe((here - expected) / np.sqrt(1 + 1 / (self._surprises + _DISTURBANCE**-2)))
         if expected is not None and np.abs(surprise := here - expected).max() < 2 * _KNOCK:
             self._surprises += 1
             # A model with memory follows a lasting push by itself, so only what is left over for long is added.

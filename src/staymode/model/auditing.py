@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from staymode.data import Floats, Transitions
 from staymode.gp import regression
 from staymode.gp.runtime import numerical, to_numpy
+from staymode.model.cleaning import heaped, lingering
 from staymode.model.coverage import Coverage, hull, hull_pairs, local_reach
 from staymode.model.expert import Expert, ExpertFitter, conditioned, held_out
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors
@@ -99,6 +100,20 @@ class Audit:
         return near(self.features[:, gate.columns], clustered(survey.unexplained, survey.resolution), survey.resolution)
 
     @cached_property
+    def surplus(self) -> Mask:
+        """The rows of hovering and waiting, past the few that are needed."""
+        scaling, rng, stretch = self.mixture.scaling, np.random.default_rng(0), self.mixture.record.stretch
+        waits = lingering(self.points, self.rows.numbers // stretch, rng.random(len(self.points)))
+        return waits | heaped(scaling.inputs(self.rows.x[:, : scaling.present]), rng)
+
+    @cached_property
+    def points(self) -> Floats:
+        """The rows as the gate sees them, in resolutions."""
+        gate, survey = self.mixture.gate, self.mixture.survey
+        assert gate is not None and survey is not None
+        return self.features[:, gate.columns] / survey.resolution
+
+    @cached_property
     def labels(self) -> Indices:
         """Each row's mode. One that no mode explains has that of its ground."""
         labels = self.responsibilities[:, :-1].argmax(axis=1)
@@ -118,7 +133,12 @@ class Audit:
     def errors_under(self, mode: int, own: Mask) -> tuple[Floats, Floats]:
         expert, stretch = self.mixture.experts[mode], self.mixture.record.stretch
         x, y, gp, stretches = self.features[own], self.outputs[own], expert.gp, None
-        weights = self.responsibilities[own, mode] * (self.labels[own] == mode) * ~self.hazards[own] * self.learned
+        weights = (
+            self.responsibilities[own, mode]
+            * (self.labels[own] == mode)
+            * ~(self.hazards | self.surplus)[own]
+            * self.learned
+        )
         if self.learned:
             # A row can only be taken out of a posterior that holds it, and the fit may have thinned or sampled these.
             sums = regression.accumulate(gp.basis, gp.prior_mean, x, y, weights)
@@ -163,7 +183,7 @@ class Audit:
         gate, survey, scaling = self.mixture.gate, self.mixture.survey, self.mixture.scaling
         assert gate is not None and survey is not None
         points = scaling.features(x[:, : scaling.present])[:, gate.columns] / survey.resolution
-        return values[KDTree(self.features[:, gate.columns] / survey.resolution).query(points)[1]]
+        return values[KDTree(self.points).query(points)[1]]
 
     def covering(self, mixture: Mixture) -> Mixture:
         """`mixture` with these rows in its coverage, and their jolts among its tails."""
@@ -204,10 +224,13 @@ def audited(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
 def _missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mask, Inputs] | None:
     """The rows of the largest mode among which its surprises gather, and the inputs in which they do."""
     mixture, owners = audit.mixture, audit.mixture.scaling.owners
-    own = (audit.labels == np.bincount(audit.labels).argmax()) & ~hazards
+    home, survey = np.bincount(audit.labels).argmax(), mixture.survey
+    assert survey is not None
+    others = survey.rows.points[survey.modes != home] / survey.resolution
+    own = (audit.labels == home) & ~hazards & ~audit.surplus
     if own.sum() < 50:
         return None
-    surprises = Surprises.of(*(part[own] for part in audit.errors), audit.rows.repeats_among(own))
+    surprises = Surprises.of(audit.errors[0][own], audit.errors[1][own], audit.rows.repeats_among(own))
     spaces = [mixture.gate_inputs]
     if design.prior.inputs is None:
         rates = [index for index in range(design.states) if index not in audit.places]
@@ -220,14 +243,20 @@ def _missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mas
         in_place = set(inputs) <= set(audit.places)
         # Landings and reversals jolt a vehicle now and then under particular commands, which makes those no mode.
         least_rate = 0.5 if mixture.history and not in_place else 0.0
-        known = points[~own] if inputs == mixture.gate_inputs else None
+        known = (
+            np.vstack([points[audit.labels != home], points[hazards], others])
+            if inputs == mixture.gate_inputs
+            else None
+        )
         if gathering := find_gathering(points[own], surprises, faint=in_place, least_rate=least_rate, known=known):
             found.append((gathering, inputs))
     if not found:
         return None
     gathering, inputs = max(found, key=lambda pair: pair[0].proof)
-    own[own] = gathering.rows
-    return own, inputs
+    # Rows that were passed over lie on the same ground as their neighbours.
+    points = audit.features[:, np.isin(owners, inputs)]
+    nearest = KDTree(points[own]).query(points)[1]
+    return gathering.rows[nearest] & (own | audit.surplus), inputs
 
 
 def _with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs) -> Mixture:
@@ -248,7 +277,9 @@ def _with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mas
     else:
         labels[ground] = mode
         experts[mode : mode + 1] = [audit.new_expert(ground, (priors * (mode + 1))[mode], experts[home])]
-        experts[home] = conditioned(experts[home], audit.features, audit.outputs, 1.0 * (labels == home) * ~audit.wild)
+        experts[home] = conditioned(
+            experts[home], audit.features, audit.outputs, 1.0 * (labels == home) * ~(audit.wild | audit.surplus)
+        )
     wild = audit.wild & ~ground
     # The patch keeps its place after the mode that it came out of, whose noise may be the same to within chance.
     noises = np.array([np.log(expert.noise).sum() for expert in experts])
@@ -295,7 +326,7 @@ def _with_flown_ground(audit: Audit) -> Mixture:
     passed = rows.x[steady, : scaling.present] + np.array([1 / 3, 2 / 3, 1])[:, None, None] * moves
     features, labels = scaling.features(np.concatenate(passed)), np.tile(labels[steady], len(passed))
     points = features[:, gate.columns] / survey.resolution
-    bare = KDTree(audit.features[:, gate.columns] / survey.resolution).query(points)[0] > reach(survey.resolution) / 2
+    bare = KDTree(audit.points).query(points)[0] > reach(survey.resolution) / 2
     if bare.sum() >= _REPEATS:
         bare[bare] = KDTree(points[bare]).query(points[bare], [_REPEATS])[0][:, 0] < reach(survey.resolution) / 2
     if bare.sum() < _REPEATS:

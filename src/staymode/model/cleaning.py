@@ -32,6 +32,16 @@ def heaped(scaled: Floats, rng: np.random.Generator) -> Mask:
     return crowded & (rng.random(len(cell)) > allowance / counts[cell])
 
 
+def lingering(places: Floats, stretches: NDArray[np.intp], luck: Floats) -> Mask:
+    """Surplus rows where one stretch stayed on one spot. A wait tells of its place once, however long it is.
+
+    `places` are in resolutions, and `luck` holds a uniform number for each row.
+    """
+    visit = cells(np.column_stack([places, stretches]), 0.5)
+    counts = np.bincount(visit)
+    return luck * counts[visit] >= 2 * np.median(counts)
+
+
 def rounding_variance(column: Floats) -> float:
     """What rounding adds to a column that was recorded in coarse steps, or 0.
 
@@ -69,7 +79,7 @@ def stopped_by_wall(inputs: Floats, next_states: Floats) -> Mask:
 
 
 def _linear(inputs: Floats, values: Floats) -> bool:
-    """Whether the values follow exactly from the inputs, as a copy of a saturated command does. Nothing stopped those."""
+    """Whether the values follow exactly from the inputs, as a copy of a saturated command does. No wall did that."""
     centred = values - values.mean()
     design = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-300)
     return bool(np.abs(centred - design @ np.linalg.lstsq(design, centred)[0]).max() < 1e-5 * centred.std())

@@ -42,6 +42,7 @@ class Options:
     rounding: each output's spread that is only floating-point error.
     stretch: how many consecutive rows are too alike to test one another.
     history: the steps to remember, or None to choose them.
+    strides: the length of a brisk step in each state, for a log whose rows follow on.
     wary: count every surprising row as another mode, and keep an expert in hand for the next one.
     """
 
@@ -57,11 +58,12 @@ class Options:
     rounding: Floats = field(default_factory=lambda: np.zeros(1))
     wary: bool = False
     history: int | None = 0
+    strides: Floats | None = None
     stretch: int = 1
     progress: Progress = lambda stage: None
 
     def gate_design(self, scaling: Scaling) -> GateDesign:
-        return GateDesign.of(self.gate, self.names, self.states, scaling, wary=self.wary)
+        return replace(GateDesign.of(self.gate, self.names, self.states, scaling, wary=self.wary), strides=self.strides)
 
 
 @numerical

@@ -93,18 +93,20 @@ def find_gathering(
     elsewhere: further rows of the same mode, to compare with.
     """
     measures, width = surprises.measures, 0.25
+    if known is not None and len(known):
+        measures = measures * (KDTree(known).query(points, distance_upper_bound=1)[0] > 1)[:, None]
     while (cell := cells(points, width)).max() >= _MOST_CELLS:
         width *= 1.4
-    sums = np.column_stack([np.bincount(cell, column) for column in np.hstack([measures, points]).T])
-    sums, centres = sums[:, : measures.shape[1]], sums[:, measures.shape[1] :] / sums[:, :1]
+    sums, centres = (np.column_stack([np.bincount(cell, column) for column in own.T]) for own in (measures, points))
+    centres = centres / np.bincount(cell)[:, None]
     distances = squared_distances(centres, centres)
     inside = np.concatenate([(distances <= (radius * max(1, 2 * width)) ** 2) @ sums for radius in _RADII])
-    everywhere = measures if elsewhere is None else np.vstack([measures, elsewhere.measures])
+    everywhere = np.vstack([measures[measures[:, 0] > 0], *([] if elsewhere is None else [elsewhere.measures])])
+    if not len(everywhere):
+        return None
     proofs = np.array(
         [_struck(inside, everywhere, least_rate), faint * _faint(inside, everywhere) / surprises.dependence]
     )
-    if known is not None and len(known):
-        proofs *= np.tile(KDTree(known).query(centres)[0] > 1, len(_RADII))
     kind, best = np.unravel_index(proofs.argmax(), proofs.shape)
     if proofs[kind, best] < _PROOF:
         return None
@@ -130,7 +132,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
 
     total, (rate, rest) = everywhere.sum(axis=0), _rates(inside, everywhere)
     distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (
-        1 - (inside[:, 1] - inside[:, 2]) / inside[:, 0] >= least_rate
+        1 - (inside[:, 1] - inside[:, 2]) / np.maximum(inside[:, 0], 1) >= least_rate
     )
     return distinct * (likelihood(inside) + likelihood(total - inside) - likelihood(total))
 
@@ -138,7 +140,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
 def _faint(inside: Floats, everywhere: Floats) -> Floats:
     """For each ball, the log likelihood ratio of a push or a roughness of its own."""
     outside = everywhere.sum(axis=0) - inside
-    counts, others = inside[:, :1], np.maximum(outside[:, :1], 1e-9)
+    counts, others = np.maximum(inside[:, :1], 1e-9), np.maximum(outside[:, :1], 1e-9)
     gaps = (inside[:, 3:] / counts - outside[:, 3:] / others) / np.maximum(everywhere[:, 3:].std(axis=0), 0.5)
     push, roughness = np.linalg.norm(gaps[:, 1:], axis=1), gaps[:, 0]
     rows = (counts * others / (counts + others))[:, 0]
@@ -150,7 +152,7 @@ def _faint(inside: Floats, everywhere: Floats) -> Floats:
 def _strike_odds(inside: Floats, everywhere: Floats, surprises: Surprises) -> tuple[Floats, float]:
     """Each row's log odds of being on the struck ground, and what a calm row tells against that."""
     rate, rest = _rates(inside, everywhere)
-    spared = np.log((1 - min(rate, 0.75)) / (1 - min(rest, rate / 2)))
+    spared = np.log((1 - np.minimum(rate, 0.75)) / (1 - np.minimum(rest, rate / 2)))
     return np.where(surprises.strikes, np.log(rate / rest), spared), -float(spared)
 
 

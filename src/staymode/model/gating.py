@@ -26,17 +26,22 @@ from staymode.model.survey import Survey, clustered, margins, near
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
 _PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}
 _SLOTS = {1: 64, 2: 256, 3: 512, 4: 512}
+_COARSEST_IN_STRIDES = 1.5
 
 
 @dataclass(frozen=True)
 class GateDesign:
-    """`candidates` are the inputs that the gate may use. The first `states` inputs are a system's state."""
+    """`candidates` are the inputs that the gate may use. The first `states` inputs are a system's state.
+
+    `strides` are the lengths of a brisk step in each state, for a log whose rows follow on from one another.
+    """
 
     prior: GatePrior
     candidates: Inputs
     states: int
     scaling: Scaling
     wary: bool
+    strides: Floats | None = None
 
     @classmethod
     def of(cls, prior: GatePrior, names: Sequence[str], states: int, scaling: Scaling, *, wary: bool) -> "GateDesign":
@@ -127,7 +132,12 @@ class GateDesign:
         if self.prior.lengthscales is None:
             # An explorer's range is the environment's, which the scaling holds. A log's excludes its outliers.
             extent = np.ptp(points, axis=0) if len(points) and not self.wary else np.zeros(len(columns))
-            return self.usual_resolution(np.where(np.isin(owners, scaling.angles), 2 * np.pi, extent), len(inputs))
+            usual = self.usual_resolution(np.where(np.isin(owners, scaling.angles), 2 * np.pi, extent), len(inputs))
+            if self.strides is None or (owners >= self.states).any():
+                return usual
+            # A log that keeps to one route is narrow across it, which is no reason to map that direction more finely.
+            strides = self.strides[owners] / scaling.feature_scale[columns] + 1e-12
+            return np.maximum(usual, strides * min((usual / strides).max(), _COARSEST_IN_STRIDES))
         given = dict(zip(self.candidates, positive("resolution", self.prior.lengthscales, len(self.candidates))))
         usual = self.usual_resolution(np.full(len(columns), 2.0), len(inputs)) * scaling.feature_scale[columns]
         return np.array([given.get(owner, own) for owner, own in zip(owners, usual)]) / scaling.feature_scale[columns]

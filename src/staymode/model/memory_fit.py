@@ -13,7 +13,7 @@ from staymode.errors import InputError
 from staymode.gp.points import cells, extent
 from staymode.gp.runtime import numerical
 from staymode.model import outliers
-from staymode.model.cleaning import far_flung
+from staymode.model.cleaning import far_flung, lingering
 from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors, spare_expert
 from staymode.model.gating import GateDesign
@@ -102,10 +102,8 @@ class Chain:
 
     @cached_property
     def moving(self) -> Indices:
-        """Of `rows`, all but the surplus where the system lingered: a wait tells of its place once, however long."""
-        visit = cells(np.column_stack([self.map[1] / self.map[2], self.stretches]), 0.5)
-        counts = np.bincount(visit)
-        return np.flatnonzero(self._luck * counts[visit] < 2 * np.median(counts))
+        """Of `rows`, all but the surplus where the system lingered."""
+        return np.flatnonzero(~lingering(self.map[1] / self.map[2], self.stretches, self._luck))
 
     @cached_property
     def sample(self) -> Indices:

@@ -30,19 +30,19 @@ def with_news(old: Audit, new: Audit) -> tuple[Mixture, Indices, Mask]:
     It gains an expert if a patch has appeared that none describes, and forgets the ground that has changed.
     """
     mixture, home = new.mixture, int(np.argmax([expert.count for expert in new.mixture.experts]))
-    before, now = (_places(audit) for audit in (old, new))
+    before, now = old.points, new.points
     labels = np.full(len(now), -1)
     if not len(now) or (old.labels == home).sum() < 2 * _COMPARED:
         return mixture, labels, np.zeros(len(before), bool)
     old_errors, new_errors = (audit.errors_under(home, np.ones(len(audit.labels), bool)) for audit in (old, new))
     labels[_calmed(before, now, old.labels != home, _disturbed(*old_errors), _disturbed(*new_errors))] = home
 
-    at_home = old.labels == home
+    at_home = (old.labels == home) & ~old.surplus
     usual = (old_errors[0] / np.sqrt(old_errors[1]))[at_home]
-    elsewhere = Surprises.of(*(part[at_home] for part in old_errors), old.rows.repeats_among(at_home), usual)
+    elsewhere = _surprises(old, old_errors, at_home, usual)
     expected = mixture.log_mode_probabilities(new.rows.x).argmax(axis=1) == home
     if expected.any():
-        surprises = Surprises.of(*(part[expected] for part in new_errors), new.rows.repeats_among(expected), usual)
+        surprises = _surprises(new, new_errors, expected, usual)
         # A known patch's edge is no news, unless the patch has moved away.
         standing = ~at_home & ~_beside(before, now[labels == home])
         faint = set(mixture.gate_inputs) <= set(old.places)
@@ -52,14 +52,12 @@ def with_news(old: Audit, new: Audit) -> tuple[Mixture, Indices, Mask]:
     return _forgetting(mixture, now, labels), labels, _outdated(before, old.labels, now, labels)
 
 
-def _places(audit: Audit) -> Floats:
-    gate, survey = audit.mixture.gate, audit.mixture.survey
-    assert gate is not None and survey is not None
-    return audit.features[:, gate.columns] / survey.resolution
+def _surprises(audit: Audit, errors: tuple[Floats, Floats], own: Mask, usual: Floats) -> Surprises:
+    return Surprises.of(errors[0][own], errors[1][own], audit.rows.repeats_among(own), usual)
 
 
 def _disturbed(errors: Floats, variances: Floats) -> Mask:
-    return (errors**2 > 9 * variances).any(axis=1)
+    return (errors**2 / variances).max(axis=1) > 9
 
 
 def _beside(points: Floats, others: Floats) -> Mask:

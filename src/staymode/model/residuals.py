@@ -34,8 +34,8 @@ class Residuals:
 
     @classmethod
     def of(cls, errors: Floats, inputs: Floats, repeats: Mask, glitches: Mask) -> "Residuals":
-        """From standardised `errors`. `repeats` follow on from the row before, and `glitches` never moved the system."""
-        wild = (np.abs(errors) > _TAIL).any(axis=1)
+        """From standardised `errors`. `repeats` follow on from the last row, and `glitches` never moved the system."""
+        wild = np.abs(errors).max(axis=1) > _TAIL
         jolts = errors[wild & ~(repeats & np.roll(wild, 1)) & ~glitches]
         ordinary = np.where(wild[:, None], 0, errors)
         return cls(

@@ -331,6 +331,7 @@ class _Log:
             angles=tuple(np.flatnonzero(data.schema.is_angle).tolist()),
             rounding=1e-11 * np.abs(data.states).max(axis=0, initial=0),
             stretch=int(np.clip(usable.sum() // 100, 1, 200)) if chained else 1,
+            strides=np.quantile(np.abs(data.increments), 0.9, axis=0) if chained and not settings.get("wary") else None,
             **settings,
         )
         return cls(data, *_regression_rows(data, nominal), usable, options)

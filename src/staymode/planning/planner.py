@@ -123,13 +123,14 @@ def solve_problem(problem: Problem, method: Method) -> Plan:
 
 def _solved(problem: Problem, method: Method, roadmap: Roadmap) -> Plan:
     plans: list[Plan] = []
-    risk = roadmap.risk
+    # The user's own costs are weighed against a risk of delta as 1, so beside them the weight is left alone.
+    risk, least = roadmap.risk, 1.0 if problem.has_own_costs else max(1.0, _LEAST_RISK_WEIGHT * problem.delta)
     for posed, route, caution in _attempts(problem, roadmap, plans):
         plans.append(
             _certified(
                 posed,
                 method,
-                method.draft(posed, route, caution * max(1.0, _LEAST_RISK_WEIGHT * problem.delta)),
+                method.draft(posed, route, caution * least),
                 len(plans),
             )
         )

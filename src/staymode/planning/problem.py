@@ -103,7 +103,7 @@ class Problem:
     def stillness(self) -> Floats:
         """(T, D) weights on each step's increment, which bring the places and angles to rest at the end."""
         resting = np.arange(self.horizon) >= self.horizon - self.resting_steps
-        return resting[:, None] * self._comes_to_rest * 10 / self.tolerance**2
+        return np.outer(resting, self._comes_to_rest * 10 / self.tolerance**2).astype(np.float64)
 
     @property
     def _comes_to_rest(self) -> Floats:

@@ -78,9 +78,10 @@ class Plan(Judged):
         return feedback(self.controls[step], gain, miss, self.control_limits)
 
     def __str__(self) -> str:
+        each = f" of {self.schema.dt:g} s" if self.schema.dt else ""
         return (
             f"{self.verdict}\n{self.certificate.evidence}\n"
-            f"{len(self.controls)} steps{f' of {self.schema.dt:g} s' if self.schema.dt else ''} by {self.method}, from {numbers(self.states[0])} to "
+            f"{len(self.controls)} steps{each} by {self.method}, from {numbers(self.states[0])} to "
             f"{numbers(self.certificate.states[-1])} ± {numbers(self.certificate.deviations[-1], 2)}."
         )
 

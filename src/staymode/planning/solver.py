@@ -53,7 +53,7 @@ def _costed(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array]:
 
 
 def _linearise(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array, Array]:
-    """At each step, the slopes in (full state, control) of: what costs see, the next full state, the control's change."""
+    """Each step's slopes in (full state, control) of what costs see, the next full state, and the control's change."""
 
     def step(both: Array) -> tuple[Array, Array, Array]:
         full, control = both[None, :size], both[None, size:]

@@ -93,7 +93,8 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
     )
     # The last step stands still under the last control, with no feedback and no dither.
     planned = np.vstack([policy.controls, policy.controls[-1:]]), *(pad(array, steps) for array in policy.steps[1:])
-    here, parts = setting.draw_initial(BATCH, rng), []
+    parts: list[Flown] = []
+    here = setting.draw_initial(BATCH, rng)
     pilot = None if isinstance(law, Policy) else law.begin(BATCH)
     for step, ((own, luck), _) in enumerate(windows((planned, chance), 1 if pilot else _WINDOW)):
         if pilot:
