@@ -14,6 +14,7 @@ from staymode.rollout.setting import Setting
 _ADVICE_WITH_FEEDBACK = {
     "boundary": "Keep farther from it, log more transitions there, or accept a larger delta",
     "state_limits": "Keep farther from them, widen them, or accept a larger delta",
+    "obstacle": "Leave more room there, or accept a larger delta",
     "imprecise": "Log more transitions like those on the way, or accept a wider tolerance",
 }
 

@@ -20,7 +20,7 @@ _OVERHANG = 0.05
 _LOOKS_EVERY = 0.4
 
 
-CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits")
+CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits", "rate_limits", "obstacle")
 _MOST_CHECKS = 64
 _PROBES = 6
 
@@ -76,8 +76,23 @@ def find_hazards(
     low, high = (-np.inf, np.inf) if control_bounds is None else control_bounds
     overdriven = ((flown.controls < low) | (flown.controls > high)).any(axis=2)
     strange, sides = _outside_the_hull(setting, states, flown.controls)
-    causes = np.array([unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven])
-    return Hazards(causes, bad_state, sides)
+    causes = [unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven]
+    causes += [_too_sudden(setting, flown.controls), _collisions(setting, states, moves)]
+    return Hazards(np.array(causes), bad_state, sides)
+
+
+def _too_sudden(setting: Setting, controls: Floats) -> Array:
+    if setting.rates is None:
+        return np.zeros(controls.shape[:2], bool)
+    before = np.broadcast_to(setting.control_before, controls[:1].shape)
+    return (np.abs(np.diff(controls, axis=0, prepend=before)) > setting.rates + 1e-9).any(axis=2)
+
+
+def _collisions(setting: Setting, states: Floats, moves: Floats) -> Array:
+    if setting.obstacles is None:
+        return np.zeros(states.shape[:2], bool)
+    ends = (setting.states.user(np.concatenate(own)) for own in (states, states + moves))
+    return setting.obstacles.touched(*ends).reshape(states.shape[:2])
 
 
 def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:

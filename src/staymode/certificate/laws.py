@@ -36,7 +36,8 @@ def linear_law(setting: Setting, controls: Floats, gains: ArrayLike | None, refe
         # Each angle is taken the short way from the one before, since an unstable open-loop path is no guide.
         before = np.vstack([setting.origin, given[: len(path) - 1]])
         path = setting.origin + setting.host.difference(given[: len(path)], before).cumsum(axis=0)
-    return replace(policy, gains=checked / setting.gain_units, reference=setting.with_memory(path, policy.controls))
+    full_path = setting.with_memory(path, policy.controls)
+    return replace(policy, gains=checked / setting.gain_units, reference=full_path, rates=setting.rates)
 
 
 @dataclass(frozen=True)

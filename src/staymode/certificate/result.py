@@ -31,6 +31,10 @@ REASONS = {
     "out_of_reach": ("the target is out of reach in this horizon", "Try a longer horizon or wider limits"),
     "control_limits": ("a control is outside its limits", "Keep within them, or pass wider control limits"),
     "state_limits": ("the path may break the state limits", "Fly it with feedback, or widen the limits"),
+    "rate_limits": ("a control changes faster than its rate limit", "Change it more gently, or raise the limit"),
+    "obstacle": ("the vehicle may touch an obstacle", "Fly it with feedback, or leave more room there"),
+    "walled_in": ("obstacles close every way that was found", "Move an obstacle, or give a smaller vehicle_radius"),
+    "waypoint": ("a waypoint is missed", "Try a longer horizon, or move the waypoint"),
     "step_risk": (
         "a step is riskier than step_risk allows",
         "Log more transitions there, or raise step_risk",

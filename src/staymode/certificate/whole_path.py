@@ -18,6 +18,7 @@ from staymode.errors import InputError
 from staymode.gp.runtime import numerical
 from staymode.model import Model
 from staymode.model.priors import positive
+from staymode.obstacles.collection import Avoid
 from staymode.rollout.policy import Policy
 from staymode.rollout.sampling import BATCH, Flown, draw_worlds, fly
 from staymode.rollout.setting import Desired, Limits, Setting
@@ -42,6 +43,9 @@ def certify(
     state_limits: Limits = None,
     context: ArrayLike | None = None,
     past: Transitions | Floats | None = None,
+    avoid: Avoid = None,
+    vehicle_radius: float = 0.0,
+    rate_limits: ArrayLike | None = None,
     seed: int = 0,
 ) -> Certificate:
     """Whether, in all but 1% of the worlds that the data allow, 1 − `delta` of flights stay in the desired mode.
@@ -60,8 +64,11 @@ def certify(
     control_limits, state_limits: (low, high). Breaking either fails the certificate.
     context: the value that the model's context columns will hold.
     past: for a model with memory, the transitions that led to `start`. By default the system starts from rest.
+    avoid, vehicle_radius: obstacles, and how far the vehicle reaches from its state. A touch counts as leaving.
+    rate_limits: the most that a control may change in a step. Feedback through `gains` is clipped to it.
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
+    where |= dict(avoid=avoid, vehicle_radius=vehicle_radius, rate_limits=rate_limits)
     starts = as_rows("start", start) if np.ndim(start) == 2 and np.size(start) else None
     setting = Setting.of(model, start if starts is None else starts[0], context=context, past=past, **where)
     setting = _spread(setting, starts, start_deviation)

@@ -49,6 +49,8 @@ class Inputs:
                 raise InputError(f"{path} doesn't exist.")
             item = load(path) if is_saved(path) else path
             kind = "table" if item is path else type(item).__name__.lower()
+            if kind == "feedbackpolicy":
+                raise InputError(f"{path} holds a policy, but a model, a plan or an exploration is needed here.")
             if kind in found or {kind, *found} >= {"plan", "table"}:
                 what = "plan or table" if kind in ("plan", "table") else kind
                 raise InputError(f"Only one {what} can be used, and {path} is a second.")
@@ -66,14 +68,13 @@ class Inputs:
         if self.table:
             schedule = read_plan_table(self.table, names)
             known = {} if schedule.control_limits is None else dict(control_limits=schedule.control_limits)
+            known |= dict(rate_limits=schedule.rate_limits)
         elif self.plan:
-            schedule, promised = Schedule.of(self.plan), self.plan.certificate
-            known = dict(delta=promised.delta, desired=promised.desired)
-            known |= dict(control_limits=self.plan.control_limits, state_limits=self.plan.state_limits)
-            known |= dict(past=self.plan.past)
+            schedule, known = Schedule.of(self.plan), dict(delta=self.plan.certificate.delta, **self.plan.conditions)
         else:
             raise InputError("A plan or a table of controls is needed too.")
         known |= dict(start=schedule.start, context=schedule.context) | options.setting(args, schedule.schema)
+        known.pop("via", None)  # A certificate is about staying, wherever the path leads.
         if getattr(args, "past", None):
             known["past"] = read_past(args.past, self.model)
         if known["start"] is None:

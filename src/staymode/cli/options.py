@@ -89,11 +89,14 @@ def add_setting(parser: ArgumentParser, *, state_limits: bool = True) -> None:
     )
     if state_limits:
         add("--state-limits", metavar="RANGES", help="the same, for the states")
+        add("--mission", type=Path, metavar="FILE", help="a TOML file of obstacles, waypoints and rate limits")
     add("--context", metavar="VALUES", help="what the model's context columns will hold")
 
 
 def setting(args: Namespace, schema: "Schema") -> dict[str, Any]:
     """Those of the options above that were given, under the library's names."""
+    from staymode.storage import read_mission
+
     typed = vars(args)
     parsed = {
         "start": values.place("--start", typed.get("start"), schema),
@@ -103,4 +106,5 @@ def setting(args: Namespace, schema: "Schema") -> dict[str, Any]:
         "state_limits": values.ranges("--state-limits", typed.get("state_limits"), schema.state),
         "context": values.vector("--context", typed.get("context"), schema.context),
     }
+    parsed |= read_mission(args.mission) if typed.get("mission") else {}
     return {name: value for name, value in parsed.items() if value is not None}

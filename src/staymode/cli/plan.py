@@ -5,6 +5,7 @@ A plan that isn't certified is written all the same, with the reason and exit st
 examples:
   staymode plan model.npz --start 0.5,-2 --target 1.7,2.8 -o plan.csv
   staymode plan model.npz --start 0.5,-2 --target y=2.8 --feedback --control-limits -3:3 -o plan.npz
+  staymode plan model.npz --start 0.5,-2 --target 1.7,2.8 --feedback --mission mission.toml -o plan.npz
 """
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
@@ -32,6 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--tolerance", metavar="WIDTHS", help="how near the end must be (default: 1.25%% of each range)")
     add("--feedback", action="store_true", help="plan and certify for flight under feedback gains")
     add("--stop", action=BooleanOptionalAction, help="end at rest (default: if the model has memory)")
+    add("--guess", type=Path, metavar="TABLE", help="a table of controls to start from, which sets the horizon")
     options.add_past(parser)
     options.add_setting(parser)
     options.add_seed(parser)
@@ -39,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     from staymode.cli.inputs import load_model, read_past
+    from staymode.storage import read_plan_table
 
     model = load_model(args.model)
     states = model.schema.state
@@ -48,6 +51,7 @@ def run(args: Namespace) -> Result:
             model,
             target=values.place("--target", args.target, model.schema, free=True),
             past=args.past and read_past(args.past, model),
+            guess=args.guess and read_plan_table(args.guess, model.schema).controls,
             tolerance=values.vector("--tolerance", args.tolerance, states, shared=True),
             **{name: getattr(args, name) for name in ("horizon", "method", "step_risk", "feedback", "stop", "seed")},
             **options.setting(args, model.schema),

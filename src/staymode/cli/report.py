@@ -84,5 +84,6 @@ def _as_plan(model: "Model", inputs: "Inputs", args: Namespace) -> "Plan":
         curve=None,
         indicators={},
         converged=True,
+        obstacles=setting.obstacles,
         memory_gains=gains[1] if gains[1] is not None and gains[1].size else None,
     )

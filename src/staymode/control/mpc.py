@@ -8,20 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.control.alarm import Alarm
+from staymode.control.alarm import FALSE_ALARMS, LEAST_NOISE, CumulativeSums, inflation
+from staymode.control.detours import Detours
 from staymode.control.escape import Escape
-from staymode.data import Floats, as_count
+from staymode.data import Floats, as_count, as_probability
 from staymode.errors import InputError
 from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
 from staymode.planning import Plan
+from staymode.planning.clearance import keeping_clear
 from staymode.planning.costs import Objective, UserCost
 from staymode.planning.direct import gate_spreads
 from staymode.planning.roadmap import Roadmap, along, travelled
 from staymode.planning.solver import Solution, solve
 from staymode.planning.tracking import STIFFNESS, tracking_objective, with_feedback
-from staymode.rollout.controller import Action, feedback
+from staymode.rollout.controller import Action, feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
@@ -32,8 +34,8 @@ _MEMORY = 6
 _AT_THE_END = 40.0
 # A surprise of more than this share of a state's range is a knock, not a steady disturbance.
 _KNOCK = 0.05
-# Relative to each output's own variance. Errors this small are the model's, and no surprise.
-_LEAST_NOISE = 1e-4
+# No patch moves a system this far in a step, in scaled units, so such a jump marks no place.
+_JUMP = 0.4
 # A scaled state this large lies outside the data by half their range.
 _FAR_OUT = 2.0
 # In deviations of the noise, how large a steady disturbance is expected to be.
@@ -51,6 +53,7 @@ class MPC:
     horizon: the steps looked ahead. By default the plan's, up to 20.
     deadline: seconds. An answer that takes longer is dropped for the fallback, the plan's own LQR law.
     cost: as for `plan`. By default the plan's, which is lost if the plan has been through a file.
+    false_alarms: as for `Alarm`. When the alarm sounds, it marks the place, backs out, and goes round if it can.
     """
 
     @numerical
@@ -62,31 +65,23 @@ class MPC:
         horizon: int | None = None,
         deadline: float | None = None,
         cost: UserCost | None = None,
+        false_alarms: float = FALSE_ALARMS,
     ) -> None:
         if not isinstance(plan, Plan) or plan.schema.inputs != model.schema.inputs:
             raise InputError(f"plan must be a staymode.Plan for the model's columns {model.schema.inputs}.")
         if deadline is not None and not deadline >= 0:
             raise InputError(f"deadline must be a number of seconds, but it is {deadline!r}.")
-        self.plan, self.deadline = plan, deadline
+        self.plan, self.deadline, self.false_alarms = plan, deadline, as_probability("false_alarms", false_alarms)
         self.horizon = min(len(plan.controls), 20) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
-        self._setting = setting = Setting.of(
-            model,
-            plan.states[0],
-            desired=plan.certificate.desired,
-            control_limits=plan.control_limits,
-            state_limits=plan.state_limits,
-            context=plan.context,
-            past=plan.past,
-        )
+        self._setting = setting = Setting.of(model, plan.states[0], **plan.conditions)
         scaled = setting.states.scaled(plan.states)
         path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
         self._planned = path, setting.controls.scaled(plan.controls)
         self._gains = with_feedback(setting, *self._planned).gains
         self._objective = replace(self._steady_objective(path, plan.certificate.delta), user_cost=cost or plan.cost)
         self._escape = Escape(setting)
-        self._roadmap = Roadmap(setting, path[-1])
-        self._toll = 0.01 + self._roadmap.risk
-        self._tree = self._roadmap.search(self._toll, source=1)
+        self._unmarked = Detours(Roadmap(setting, path[-1], path[list(plan.via_steps)]))
+        self._unmarked.route(path[0], 0)
         self.reset()
         self._escape.control(path[0], path[0])
         self.act(plan.states[0])
@@ -102,21 +97,24 @@ class MPC:
         )
 
     def reset(self) -> None:
-        """Go back to the plan's first step, and forget the disturbance."""
+        """Go back to the plan's first step, and forget the disturbance and the marked places."""
         self._path, self._rest = self._planned
-        self._step = self._surprises = 0
+        self._step = self._surprises = self._backing = 0
+        self._detours, self._via_steps = self._unmarked, np.array(self.plan.via_steps, dtype=float)
+        self._trail: list[Floats] = []
         self._disturbance = np.zeros(self._path.shape[1])
         self._expected: Floats | None = None
-        self._full, self._applied = self._setting.initial, self._setting.at_rest
+        self._full, self._applied = self._setting.initial, self._setting.control_before
         self._started, self._guess = False, self._window(self._rest, 0)
         dynamics = self._setting.host
         noise = np.max([expert.noise for expert in dynamics.experts], axis=0)
-        self._alarm = Alarm(dynamics.gain * np.sqrt(noise + _LEAST_NOISE))
+        self._deviations = dynamics.gain * np.sqrt(noise + LEAST_NOISE) * inflation(self._setting.model)
+        self._alarm = CumulativeSums(len(noise), self.false_alarms)
 
     def __deepcopy__(self, _: dict[int, object]) -> "MPC":
         """A controller in the same state. All that it shares with this one never changes."""
         twin = copy.copy(self)
-        twin._alarm = copy.copy(self._alarm)
+        twin._alarm, twin._trail = copy.copy(self._alarm), list(self._trail)
         return twin
 
     @property
@@ -128,6 +126,11 @@ class MPC:
     def disturbance(self) -> Floats:
         """The steady error of the model's step, as estimated so far, in the states' units."""
         return self._disturbance * self._setting.states.scale
+
+    @property
+    def marks(self) -> Floats:
+        """(N, D) states at which the alarm has sounded, which routes now keep away from."""
+        return self._setting.user_states(np.reshape(self._detours.marks, (-1, len(self._disturbance))))
 
     @numerical
     def act(self, state: ArrayLike) -> Action:
@@ -145,7 +148,8 @@ class MPC:
             self._observe(here, expected)
         self._remember(here)
         control, status = self._decide(here, began) if np.isfinite(measured).all() else (self._guess[0], "no_state")
-        self._applied = np.clip(control, *self._objective.control_limits)
+        control = np.clip(control, *within_reach(self._objective.control_limits, setting.rates, self._applied))
+        self._applied, self._backing = control, max(self._backing - 1, 0)
         self._step += 1
         self._guess = np.vstack([self._guess[1:], self._window(self._rest, self._step)[-1:]])
         return Action(np.clip(setting.controls.user(control), *setting.control_limits), status)
@@ -157,11 +161,16 @@ class MPC:
         self._full, self._started = np.append(here, memory), True
 
     def _observe(self, here: Floats, expected: Floats | None) -> None:
+        self._trail = [*self._trail[-limits.HORIZON :], here]
         if np.abs(self._setting.host.difference(here, np.zeros(1))).max() > _FAR_OUT:
             self._alarm.observe(np.full(len(here), np.inf))
         elif expected is not None:
             # Until the steady disturbance has been estimated, some of each error may be that.
-            self._alarm.observe((here - expected) / np.sqrt(1 + 1 / (self._surprises + _DISTURBANCE**-2)))
+            errors = (here - expected) / self._deviations / np.sqrt(1 + 1 / (self._surprises + _DISTURBANCE**-2))
+            if np.abs(here - expected).max() > _JUMP:
+                self._trail, self._backing = [here], _MEMORY
+            if self._alarm.observe(errors) and not self._backing and len(self._trail) > 1:
+                self._back_out()
         if expected is not None and np.abs(surprise := here - expected).max() < 2 * _KNOCK:
             self._surprises += 1
             # A model with memory follows a lasting push by itself, so only what is left over for long is added.
@@ -174,9 +183,9 @@ class MPC:
         # Under lag or delay one control hardly moves the next state, so there the solver finds the way back.
         if outside and not setting.model.history:
             return self._escape.control(here, self._window(self._path, self._step + 1)[0]), "recovering"
-        astray = (here - self._window(self._path, self._step)[0])[self._roadmap.axes]
-        if np.linalg.norm(astray) > setting.survey.resolution.mean():
-            self._reroute(here)
+        astray = (here - self._window(self._path, self._step)[0])[self._detours.roadmap.axes]
+        if np.linalg.norm(astray) > setting.survey.resolution.mean() and not self._backing:
+            self._follow(self._detours.route(here, self._passed))
         solution = self._solve(self._full)
         if not np.isfinite([solution.cost, solution.controls.sum()]).all():
             return self._fallback(), "failed"
@@ -202,6 +211,8 @@ class MPC:
             care=live * 1.0,
         )
         dynamics, objective = self._setting.dynamics, replace(self._objective, stages=stages)
+        ends = self._planned[0][[0, *self.plan.via_steps, -1]]
+        objective = keeping_clear(self._setting, objective, stages.reference, 1.5 * self._deviations, ends)
         if left == 0:
             # The guess flies on past the end, so the first hold starts from controls that ignore the gate.
             self._guess = solve(dynamics, replace(objective, risk=0.0), here, self._guess, 2, 0.02).controls
@@ -214,17 +225,34 @@ class MPC:
             self._window(self._rest, self._step)[0], gain, self._full - planned, self._objective.control_limits
         )
 
-    def _reroute(self, here: Floats) -> None:
-        """Far from the path, the straight way back may cross a patch, so a new one comes from the roadmap."""
-        planned, controls = self._planned
-        axes = self._roadmap.axes
-        route = self._roadmap.route_from(here, self._toll, self._tree)[:, axes]
-        pace = 2 * travelled(planned[:, axes])[-1] / len(controls) + 0.05
-        steps = max(len(self._rest) - self._step, int(min(travelled(route)[-1] / pace, limits.HORIZON)) + 1)
+    def _back_out(self) -> None:
+        """Mark where the surprising step began, go back the way that led there, and then round it."""
+        self._detours = self._detours.marking(self._trail[-2])
+        back = self._detours.way_back(np.array(self._trail))
+        self._follow(np.vstack([back, self._detours.route(back[-1], self._passed)[1:]]))
+        # A push that comes from one place is no steady disturbance.
+        self._disturbance = 0 * self._disturbance
+        self._backing, self._trail = len(back) + self._setting.history, self._trail[: -len(back) + 1 or None]
+
+    def _follow(self, route: Floats) -> None:
+        """Take a new polyline of scaled states as the path."""
+        (planned, controls), axes = self._planned, self._detours.roadmap.axes
+        pace = travelled(planned[:, axes])[-1] / len(controls)
+        # Haste makes up for lost time, but cuts corners that obstacles and marked places don't allow.
+        pace = max(pace, 0.01) if self._detours.marks or self._setting.obstacles else 2 * pace + 0.05
+        steps = max(len(self._rest) - self._step, int(min(travelled(route[:, axes])[-1] / pace, limits.HORIZON)) + 1)
         shares = np.linspace(0, 1, steps + 1)
         self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))
-        self._path[:, axes] = along(route, shares)
+        self._path[:, axes] = along(route[:, axes], shares)
         self._rest, self._step = np.tile(controls.mean(axis=0), (steps, 1)), 0
+        ahead = planned[list(self.plan.via_steps[self._passed :])][:, None, axes]
+        gaps = np.linalg.norm(self._path[:, axes] - ahead, axis=2)
+        self._via_steps = np.where(gaps.min(axis=1) < 2 * pace, gaps.argmin(axis=1), np.inf)
+
+    @property
+    def _passed(self) -> int:
+        """How many of the plan's waypoints lie behind."""
+        return len(self.plan.via_steps) - int((self._via_steps > self._step).sum())
 
     def _window(self, rows: Floats, first: int) -> Floats:
         return rows[np.minimum(first + np.arange(self.horizon), len(rows) - 1)]

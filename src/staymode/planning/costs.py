@@ -10,12 +10,15 @@ from staymode.gp.runtime import Array, pytree, static
 from staymode.model.reach import unseen_odds
 from staymode.planning.metric import metric
 from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.field import Field
 
 UserCost = Callable[[Array, Array], Array]
 
 # The points of each step at which the gate is asked, so that no plan can hop over a patch.
 _ALONG = np.array([0.25, 0.5, 0.75, 1.0])
 _LIMIT_WEIGHT = 1e5
+# Passing a rate by a fifth of it costs about as much as a risk of delta.
+_RATE_WEIGHT = 30.0
 SIDES = 192
 # Passing a side of the hull by a hundredth of an input's half range costs this much risk.
 _HULL_WEIGHT = 0.05 / 0.01**2
@@ -34,6 +37,7 @@ class Stages:
     care: Array  # (T,): 0 switches off the gate's costs for a step
     stillness: Array  # (T, D): weights on the step's increment
     anchors: Array  # (T, A, G + 1): logged rows around the step, in resolutions, each with its reach
+    clearance: Array = None  # (T, 2): the gap to keep from obstacles, and the weight on its squared shortfall
 
 
 @pytree
@@ -56,6 +60,8 @@ class Objective:
     steadiness: on the change of control from one step to the next, for a model with memory.
     doubt: on the dynamics' epistemic variance.
     energy: on the Riemannian energy (4.46), under `caution` and with λ as `metric_weight`, None if unused.
+    rates: the changes of control past which a step pays dearly, or None.
+    clearances: the gap to the nearest obstacle, or None.
     """
 
     stages: Stages
@@ -71,6 +77,8 @@ class Objective:
     energy: Array = 0.0
     caution: Array = 1.0
     metric_weight: Array = None
+    rates: Array = None
+    clearances: Field | None = None
     user_cost: UserCost | None = static(default=None)
 
 
@@ -113,6 +121,11 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
     if objective.metric_weight is not None:
         tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.caution)
         terms += objective.energy * (move[:, :, None] * tensor * move[:, None]).sum(axis=(1, 2))
+    if objective.clearances is not None:
+        # Each point answers for one before it too, so that no step can hop over a thin wall.
+        shares = _ALONG[:, None] - np.array([0, 0.125])[:, None, None, None]
+        shortfall = stages.clearance[:, :1] - objective.clearances.at(state + shares * (after - state))
+        terms += (stages.clearance[:, 1:] * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
     state, control, _ = _split(copies[:, -1], dynamics.state_dim)
     doubt = dynamics.doubt(jnp.hstack([state, memory]), control)
     noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
@@ -129,17 +142,25 @@ def control_change(dynamics: Dynamics, memory: Array, control: Array) -> Array:
     return control - memory[..., dynamics.state_dim :][..., : control.shape[-1]] if memory.shape[-1] else 0 * control
 
 
+def rate_excess(objective: Objective, change: Array) -> tuple[Array, Array]:
+    """How far a change of control passes the rates, and the weight on the square of that."""
+    excess = change - jnp.clip(change, -objective.rates, objective.rates)
+    return excess, (excess != 0) * _RATE_WEIGHT / objective.rates**2
+
+
 def step_costs(dynamics: Dynamics, objective: Objective, z: Array, memory: Array) -> Array:
     """The cost of each of (T, 2D + U) steps, each with the `memory` that it starts with."""
     plain = jax.vmap(_plain_cost, (None, None, 0, 0))(dynamics, objective, z, objective.stages)
-    plain += objective.steadiness * (control_change(dynamics, memory, _split(z, dynamics.state_dim)[1]) ** 2).sum(
-        axis=1
-    )
+    change = control_change(dynamics, memory, _split(z, dynamics.state_dim)[1])
+    plain += objective.steadiness * (change**2).sum(axis=1)
+    if objective.rates is not None:
+        excess, weights = rate_excess(objective, change)
+        plain += (weights * excess**2).sum(axis=1)
     return plain + _model_costs(dynamics, objective, _copies(z), memory).sum(axis=1)
 
 
 def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array, memory: Array) -> tuple[Array, Array]:
-    """Each step's gradient in z, and a Hessian with no negative curvature. The solver adds the `steadiness`."""
+    """Each step's gradient in z, and a Hessian with no negative curvature. The solver adds the controls' changes."""
 
     def slope(z: Array, stage: Stages) -> tuple[Array, Array]:
         return 2 * (jax.grad(_plain_cost, 2)(dynamics, objective, z, stage),)

@@ -8,11 +8,13 @@ from scipy.special import logit
 from staymode.data import Floats
 from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
+from staymode.planning.clearance import keeping_clear
 from staymode.planning.costs import Covered, Objective
 from staymode.planning.metric import checked_weight, embedding
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
+from staymode.planning.waypoints import through_waypoints
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
@@ -25,6 +27,7 @@ _EFFORT = 0.1
 _STEADINESS = 3.0
 _DOUBT = 0.3
 _ROUNDS = 3
+_THROTTLE = 0.9
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,10 @@ def quadratic_objective(problem: Problem) -> Objective:
     tracking[-1] = np.diag(10 / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
     stillness = LENGTH_WEIGHT * steps + problem.stillness
     effort = _EFFORT / steps * objective.effort
+    if problem.guess is not None and problem.feedback:
+        # A swing would use all of a control's range, and leave its feedback none.
+        middle = objective.control_limits.mean(axis=0)
+        objective = replace(objective, control_limits=middle + _THROTTLE * (objective.control_limits - middle))
     return replace(
         objective,
         stages=replace(
@@ -124,8 +131,10 @@ def _drawn_in(setting: Setting, covered: Covered, policy: Policy, covariances: F
 def _optimise(problem: Problem, objective: Objective, route: Floats, caution: float, gaussian: bool) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting = problem.setting
-    solution, variances = follow(problem, route)[0], None
-    ends, covered = np.vstack([setting.origin, problem.target]), objective.covered
+    first = follow(problem, route)[0] if problem.guess is None else improve(setting, objective, problem.guess, 0)
+    solution, variances = first, None
+    ends, covered = np.vstack([setting.origin, problem.target, problem.via]), objective.covered
+    objective = through_waypoints(problem, objective, solution.states, 10.0)
     for round_ in range(_ROUNDS + 2 * (problem.step_risk is not None)):
         policy = policy_for(problem, solution)
         if gaussian and round_:
@@ -134,10 +143,12 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             variances = np.minimum(1 / curvature, np.diff(objective.control_limits, axis=0) ** 2 / 12)
             policy = replace(policy, variances=variances)
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
+        deviations = np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))
+        objective = keeping_clear(setting, objective, means[1:], deviations, ends, caution)
         stages = replace(
             objective.stages,
             spreads=gate_spreads(setting, means[1:], solution.controls, covariances[1:]),
-            state_limits=limits_around(setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))),
+            state_limits=limits_around(setting, ends, 3 * deviations),
         )
         if problem.propagation != "linearised":
             full = setting.with_memory(means, solution.controls)

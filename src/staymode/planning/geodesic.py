@@ -9,7 +9,7 @@ from staymode.data import Floats
 from staymode.gp.runtime import Array, pytree
 from staymode.planning.collocation import geodesic
 from staymode.planning.costs import Objective
-from staymode.planning.direct import Draft, gate_spreads, policy_for, quadratic_objective
+from staymode.planning.direct import Draft, Energy, gate_spreads, policy_for, quadratic_objective
 from staymode.planning.metric import checked_weight, embedding, metric
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import route_axes
@@ -43,13 +43,18 @@ class Manifold:
 
 @dataclass(frozen=True)
 class Geodesic:
-    """Indirect optimal control via latent geodesics (IG). `metric_weight` is λ in 4.20."""
+    """Indirect optimal control via latent geodesics (IG). `metric_weight` is λ in 4.20.
+
+    The geodesic equation knows no obstacles, waypoints or first controls, so with those the same energy is minimised directly.
+    """
 
     metric_weight: float = 1.0
     name = "geodesic"
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         setting, axes = problem.setting, route_axes(problem.setting)
+        if setting.obstacles or len(problem.via) or problem.guess is not None:
+            return Energy(self.metric_weight).draft(problem, route, caution)
         curve, converged = route, True
         gated = set(axes) <= set(setting.model.mixture.gate_inputs)  # Or else the metric has nothing to say of them.
         if gated and len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:

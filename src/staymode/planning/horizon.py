@@ -26,6 +26,9 @@ def brisk_steps(setting: Setting, route: Floats) -> float:
 def first_horizon(setting: Setting, route: Floats) -> int:
     """The usual one, unless the route is clearly too long for it or the system needs time to start and stop."""
     steps, history = brisk_steps(setting, route), setting.model.history
+    if setting.rates is not None:
+        # Time to reach a brisk control and to come back from it.
+        steps += min(1 / setting.rates.min(), limits.HORIZON)
     if not history and steps < 1.5 * USUAL:
         return USUAL
     return int(np.clip(steps / _PACE + (history + RESTING if history else 0), USUAL, limits.HORIZON))

@@ -1,6 +1,6 @@
 """From a problem to a certified plan: find a route, let a method refine it, certify, and try again if need be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -14,19 +14,22 @@ from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
 from staymode.certificate.worlds import EXCEPTIONS
 from staymode.data import Floats, Transitions
-from staymode.errors import require_choice
+from staymode.errors import InputError, require_choice
 from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
 from staymode.model.gate import log_probabilities
+from staymode.obstacles.collection import Avoid
 from staymode.planning.direct import LENGTH_WEIGHT, Draft, Energy, Inference, gate_spreads, policy_for
 from staymode.planning.geodesic import Geodesic
-from staymode.planning.horizon import USUAL, brisk_steps, first_horizon
+from staymode.planning.horizon import brisk_steps, first_horizon
 from staymode.planning.problem import Problem, Target
 from staymode.planning.result import Plan
-from staymode.planning.roadmap import Roadmap, along, log_odds, route_axes
-from staymode.planning.tracking import improve
+from staymode.planning.roadmap import Roadmap, along, in_another_mode, log_odds, obstructed, route_axes
+from staymode.planning.shooting import shoot
+from staymode.planning.tracking import improve, within_rates
+from staymode.planning.waypoints import passing
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
 from staymode.rollout.setting import Desired, Limits, Setting
@@ -43,6 +46,7 @@ class Method(Protocol):
 
 # However large delta is, only 1% of worlds may put another mode on the path, so risk is never cheaper than that.
 _LEAST_RISK_WEIGHT = 1 / EXCEPTIONS
+_SHOOTING_HORIZONS = (40, 80, 120)
 
 METHODS: dict[str, Method] = {method.name: method for method in (Inference(), Energy(), Geodesic())}
 
@@ -61,6 +65,11 @@ def plan(
     state_limits: Limits = None,
     context: ArrayLike | None = None,
     past: Transitions | None = None,
+    avoid: Avoid = None,
+    vehicle_radius: float = 0.0,
+    via: Sequence[Target] | None = None,
+    rate_limits: ArrayLike | None = None,
+    guess: ArrayLike | None = None,
     **options: Any,
 ) -> Plan:
     """Controls that reach `target` in `horizon` steps and stay in the desired mode, with their certificate.
@@ -73,6 +82,11 @@ def plan(
     control_limits, state_limits: (low, high). By default, the range in the data.
     context: the value that the model's context columns will hold.
     past: for a model with memory, the transitions that led to `start`. By default the system starts from rest.
+    avoid: `Ball`s, `Box`es, `Polygon`s and `OccupancyMap`s. The risk of touching one counts toward `delta`.
+    vehicle_radius: how far the vehicle reaches from its state.
+    via: places to pass in order, each within the tolerance: arrays over the first states, or {name: value}.
+    rate_limits: the most that a control may change in a step, feedback included. One number, or one a control.
+    guess: (T, U) controls for the solver to start from. They set the horizon.
 
     Further options:
     tolerance: how near the expected end must be. By default, 1.25% of each state's range.
@@ -86,29 +100,68 @@ def plan(
     seed: for the certificate's draws.
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
+    where |= dict(avoid=avoid, vehicle_radius=vehicle_radius, rate_limits=rate_limits)
     setting = Setting.of(model, start, context=context, past=past, **where)
     if isinstance(method, str) or not hasattr(method, "draft"):
         require_choice("method", method, METHODS)
         method = METHODS[str(method)]
-    problem = Problem.of(setting, target, horizon=USUAL if horizon is None else horizon, delta=delta, **options)
-    return _in_enough_steps(problem, method) if horizon is None else solve_problem(problem, method)
+    first = None if guess is None else setting.controls.scaled(setting.checked_controls(guess))
+    if first is not None and horizon not in (None, len(first)):
+        raise InputError(f"horizon is {horizon!r}, but guess has controls for {len(first)} steps.")
+    horizon = horizon if first is None else len(first)
+    steps = limits.HORIZON if horizon is None else horizon
+    problem = Problem.of(setting, target, horizon=steps, delta=delta, via=via, **options)
+    found = (
+        _in_enough_steps(problem, method) if horizon is None else solve_problem(replace(problem, guess=first), method)
+    )
+    if found.reason != "out_of_reach" or first is not None:
+        return found
+    return _by_shooting(problem, method, found, _SHOOTING_HORIZONS if horizon is None else (problem.horizon,))
+
+
+def _by_shooting(problem: Problem, method: Method, failed: Plan, horizons: Sequence[int]) -> Plan:
+    """A route knows nothing of the dynamics, so where following one `failed`, search among the controls themselves."""
+    miss = float(np.linalg.norm(problem.miss(problem.setting.states.scaled(failed.certificate.states[-1]))))
+    for steps in (steps for steps in horizons if steps > len(problem.via)):
+        guess, left = shoot(replace(problem, horizon=steps), miss)
+        if left < miss / 2:
+            posed = replace(problem, horizon=steps, guess=guess)
+            for careful in (posed, replace(posed, keeps_to_rows=True)):
+                found = _certified(
+                    careful, method, method.draft(careful, problem.target[None], _least_caution(posed)), 1
+                )
+                if found.certified:
+                    return found
+                failed = max(failed, found, key=_merit)
+                if found.reason != "unseen":
+                    break
+    return failed
 
 
 def _in_enough_steps(problem: Problem, method: Method) -> Plan:
     """Lengthen the horizon for as long as haste is what spoils the plan, and more steps help."""
-    setting, roadmap = problem.setting, Roadmap(problem.setting, problem.target)
+    setting, roadmap = problem.setting, Roadmap(problem.setting, problem.target, problem.via)
     route = roadmap.route(_price(problem) + roadmap.risk)
-    steps, plans = first_horizon(setting, route), []
+    steps, plans = max(first_horizon(setting, route), 4 * len(problem.via)), []
     while True:
         plans.append(last := _solved(replace(problem, horizon=steps), method, roadmap))
         misses = [problem.tolerances_away(setting.states.scaled(plan.certificate.states[-1])) for plan in plans]
         if last.reason == "out_of_reach":
             hurried = len(plans) == 1 or misses[-1] < 0.9 * misses[-2]
+        elif last.reason in ("waypoint", "obstacle") or (
+            last.reason == "unseen" and (setting.obstacles or len(problem.via))
+        ):
+            hurried = len(plans) == 1
         else:
             hurried = last.reason in ("other_mode", "boundary", "unseen") and steps < 1.2 * brisk_steps(setting, route)
         if not hurried or steps == limits.HORIZON:
             return last if last.certified else max(plans, key=_merit)
         steps = min(2 * steps, limits.HORIZON)
+
+
+def _least_caution(problem: Problem) -> float:
+    # The user's own costs are weighed against a risk of delta as 1, so beside them the weight is left alone.
+    return 1.0 if problem.has_own_costs else max(1.0, _LEAST_RISK_WEIGHT * problem.delta)
 
 
 def _price(problem: Problem) -> float:
@@ -118,13 +171,12 @@ def _price(problem: Problem) -> float:
 
 def solve_problem(problem: Problem, method: Method) -> Plan:
     """The first certified plan, or else the best of those tried."""
-    return _solved(problem, method, Roadmap(problem.setting, problem.target))
+    return _solved(problem, method, Roadmap(problem.setting, problem.target, problem.via))
 
 
 def _solved(problem: Problem, method: Method, roadmap: Roadmap) -> Plan:
     plans: list[Plan] = []
-    # The user's own costs are weighed against a risk of delta as 1, so beside them the weight is left alone.
-    risk, least = roadmap.risk, 1.0 if problem.has_own_costs else max(1.0, _LEAST_RISK_WEIGHT * problem.delta)
+    risk, least = roadmap.risk, _least_caution(problem)
     for posed, route, caution in _attempts(problem, roadmap, plans):
         plans.append(
             _certified(
@@ -137,13 +189,20 @@ def _solved(problem: Problem, method: Method, roadmap: Roadmap) -> Plan:
         if plans[-1].certified:
             return plans[-1]
     best = max(plans, key=_merit)
-    safest = along(roadmap.route(1e-3 + risk), np.linspace(0, 1, 128))
+    route = roadmap.route(1e-3 + risk)
+    if (walls := obstructed(problem.setting, route[:-1], route[1:])).any():
+        return _stopped(problem.setting, best, "walled_in", route[walls.argmax()])
+    safest = along(route, np.linspace(0, 1, 128))
     odds = log_odds(problem.setting, safest)
     if best.reason in ("out_of_reach", "other_mode", "state_limits") and odds.min() < -2:
-        place = problem.setting.user_states(safest[(odds < -2).argmax()])
-        step = int(np.linalg.norm((best.states - place) / problem.setting.states.scale, axis=1).argmin())
-        return replace(best, failure=Failure("blocked", step, place))
+        return _stopped(problem.setting, best, "blocked", safest[(odds < -2).argmax()])
     return best
+
+
+def _stopped(setting: Setting, plan: Plan, reason: str, state: Floats) -> Plan:
+    place = setting.user_states(state)
+    step = int(np.linalg.norm((plan.states - place) / setting.states.scale, axis=1).argmin())
+    return replace(plan, failure=Failure(reason, step, place))
 
 
 def _merit(plan: Plan) -> tuple[bool, bool, float]:
@@ -164,7 +223,10 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
     if first.reason in ("unseen", "disturbed"):
         # The gate is sure of gaps between rows that the certificate won't cross. The cost of those holds a path
         # near where it began, so it is added only when it is needed.
-        careful, fine = replace(problem, keeps_to_rows=True), Roadmap(setting, problem.target, on_rows=True)
+        careful, fine = (
+            replace(problem, keeps_to_rows=True),
+            Roadmap(setting, problem.target, problem.via, on_rows=True),
+        )
         yield careful, fine.route(price + fine.risk + fine.unseen), 1.0
         if so_far[-1].certificate.probability > 0.5:
             yield careful, fine.route(0.1 * price + fine.risk + fine.unseen), 10.0
@@ -187,6 +249,7 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
 def _certified(problem: Problem, method: Method, draft: Draft, attempt: int) -> Plan:
     setting, solution, objective = problem.setting, draft.solution, draft.objective
     for last in (False, False, True):
+        solution = within_rates(setting, objective, solution)
         policy = policy_for(problem, solution)
         certificate = assess(setting, policy, problem.delta, problem.seed, attempt=2 * attempt)
         end = setting.states.scaled(certificate.states[-1])
@@ -219,10 +282,15 @@ def _certified(problem: Problem, method: Method, draft: Draft, attempt: int) -> 
         curve=None if draft.curve is None else np.where(on_route, setting.user_states(draft.curve), np.nan),
         indicators=_indicators(setting, solution.states, solution.controls, certificate),
         converged=draft.converged,
-        memory_gains=memory_gains if problem.feedback and setting.model.history else None,
+        memory_gains=memory_gains if problem.feedback and setting.history else None,
         past=setting.past,
         stops=problem.stops,
         cost=problem.cost,
+        obstacles=setting.obstacles,
+        via=states.user(problem.via) if len(problem.via) else None,
+        via_steps=tuple(passing(problem, states.scaled(certificate.states))[0]),
+        rate_limits=setting.rate_limits,
+        control_before=None if setting.rates is None else controls.user(setting.control_before),
     )
 
 
@@ -232,9 +300,7 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate, path: F
     arrives = problem.tolerances_away(end) <= 1 and not problem.still_moves(path)
     if certificate.reason not in ("start_mode", "unreliable") and not (arrives and certificate.certified):
         goal = end - problem.miss(end)
-        point = setting.host.gate_points(goal[None], setting.at_rest[None])
-        seen = setting.survey.mode_seen(point)[0]
-        if seen >= 0 and seen not in setting.desired and log_odds(setting, goal[None])[0] < 0:
+        if in_another_mode(setting, goal):
             return Failure("target_mode", problem.horizon, setting.user_states(goal))
         aimed_well = problem.tolerances_away(path[-1]) <= 1 and not problem.still_moves(path)
         scattered = (certificate.deviations[-1] > setting.states.scale / 2).any()
@@ -242,6 +308,9 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate, path: F
             return failure("imprecise", problem.horizon, states[-1], problem.feedback)
         if not arrives and certificate.reason != "other_mode":
             return Failure("out_of_reach", problem.horizon, states[-1])
+    for step, miss in zip(*passing(problem, setting.states.scaled(states))):
+        if certificate.certified and miss > 1:
+            return Failure("waypoint", step, states[step])
     if certificate.certified and problem.worst_miss(end, certificate.end_error) > 2:
         return failure("imprecise", problem.horizon, states[-1], problem.feedback)
     if certificate.certified and problem.step_risk is not None:

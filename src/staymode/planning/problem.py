@@ -1,6 +1,6 @@
 """The one problem type that every planner solves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from staymode import limits
 from staymode.certificate.whole_path import checked_delta
 from staymode.data import Floats, Schema, as_count, as_probability, as_vector, frames
+from staymode.data.printing import numbers
 from staymode.errors import InputError, require_choice
 from staymode.model.priors import positive
 from staymode.planning.costs import UserCost
 from staymode.planning.horizon import RESTING, USUAL
-from staymode.planning.roadmap import route_axes
+from staymode.planning.roadmap import in_another_mode, route_axes
 from staymode.rollout.propagation import PROPAGATIONS
 from staymode.rollout.setting import Setting
 
@@ -26,9 +27,10 @@ _TOLERANCE = 0.025
 
 @dataclass(frozen=True)
 class Problem:
-    """A checked problem. `target`, `tolerance` and the weights are scaled; NaN marks a free state.
+    """A checked problem. `target`, the waypoints `via`, `tolerance` and the weights are scaled; NaN marks a free state.
 
     If it `stops`, the system must stand still at the end. If it `keeps_to_rows`, unseen ground has a cost.
+    `guess` holds scaled controls to start from, in place of those that follow a route.
     """
 
     setting: Setting
@@ -45,7 +47,9 @@ class Problem:
     cost: UserCost | None
     seed: int
     stops: bool
+    via: Floats
     keeps_to_rows: bool = False
+    guess: Floats | None = None
 
     @classmethod
     def of(
@@ -64,6 +68,7 @@ class Problem:
         H: ArrayLike | None = None,
         cost: UserCost | None = None,
         stop: bool | None = None,
+        via: Sequence[Target] | None = None,
         seed: int = 0,
     ) -> "Problem":
         if not setting.model.schema.control:
@@ -73,6 +78,8 @@ class Problem:
         if cost is not None:
             _check_cost(cost, setting)
         goal = target_vector(target, setting.model.schema)
+        waypoints = _waypoints(setting, via)
+        _require_clear(setting, {"The target": goal, "The start": setting.start})
         if stop is None:
             rates = np.setdiff1d(np.flatnonzero(~np.array(setting.model.schema.is_angle)), route_axes(setting))
             stop = setting.model.history > 0 and not np.nan_to_num(goal[rates]).any()
@@ -82,7 +89,7 @@ class Problem:
             np.full(len(scale), _TOLERANCE)
             if tolerance is None
             else positive("tolerance", tolerance, len(scale)) / scale,
-            as_count("horizon", horizon, limits.HORIZON),
+            as_count("horizon", horizon, limits.HORIZON, least=1 + len(waypoints)),
             checked_delta(delta),
             None if step_risk is None else as_probability("step_risk", step_risk),
             bool(feedback),
@@ -93,6 +100,7 @@ class Problem:
             cost,
             as_count("seed", seed, 2**63, least=0),
             bool(stop),
+            setting.states.scaled(waypoints),
         )
 
     @property
@@ -143,14 +151,46 @@ class Problem:
         return self.tolerances_away(end) + 2.33 * float(spread)
 
 
-def target_vector(target: Target, schema: Schema) -> Floats:
+def target_vector(target: Target, schema: Schema, what: str = "target") -> Floats:
     """A target as one value a state, with NaN for those left free."""
     if isinstance(target, Mapping):
         target = frames.localised(target, schema)
         for name in target:
-            require_choice("A name in target", name, schema.state)
+            require_choice(f"A name in {what}", name, schema.state)
         target = [target.get(name, np.nan) for name in schema.state]
-    return as_vector("target", target, len(schema.state), free=True)
+    return as_vector(what, target, len(schema.state), free=True)
+
+
+def _waypoints(setting: Setting, via: Sequence[Target] | None) -> Floats:
+    """(K, D), with NaN for the states that a waypoint leaves free."""
+    schema, rows = setting.model.schema, []
+    if via is not None and not isinstance(via, list | tuple | np.ndarray):
+        raise InputError(f"via must be a list of places, but it is a {type(via).__name__}.")
+    limits.require_within("waypoints", 0 if via is None else len(via), limits.WAYPOINTS)
+    for number, place in enumerate(() if via is None else via, 1):
+        if not isinstance(place, Mapping):
+            if not isinstance(place, list | tuple | np.ndarray) and len(schema.state) > 1:
+                raise InputError(f"via must be a list of places such as [[0, 1]], but it holds {place!r}.")
+            values = np.atleast_1d(np.asarray(place, dtype=object)).tolist()
+            place = values + [np.nan] * (len(schema.state) - len(values))
+        rows.append(row := target_vector(place, schema, f"waypoint {number}"))
+        _require_clear(setting, {f"Waypoint {number}": row})
+        placed = not np.isnan(row[[axis for axis in setting.model.mixture.gate_inputs if axis < len(row)]]).any()
+        if placed and in_another_mode(setting, setting.states.scaled(np.where(np.isnan(row), setting.start, row))):
+            raise InputError(f"Waypoint {number} at {_named(row)} is in another mode; move it, or allow that mode too.")
+    return np.reshape(rows, (len(rows), len(schema.state)))
+
+
+def _require_clear(setting: Setting, places: dict[str, Floats]) -> None:
+    for what, place in places.items():
+        if setting.obstacles and (shape := setting.obstacles.holding(place)):
+            radius = setting.obstacles.vehicle_radius
+            near = f", or within the vehicle's radius of {radius:g} of it" * (radius > 0)
+            raise InputError(f"{what} at {_named(place)} is inside the obstacle {shape}{near}.")
+
+
+def _named(place: Floats) -> str:
+    return numbers(place[~np.isnan(place)])
 
 
 def _check_cost(cost: UserCost, setting: Setting) -> None:

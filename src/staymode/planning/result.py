@@ -10,8 +10,9 @@ from staymode.certificate.result import Certificate, Failure, Judged
 from staymode.data import Floats, Schema
 from staymode.data.printing import numbers
 from staymode.errors import InputError
+from staymode.obstacles import Obstacles
 from staymode.planning.costs import UserCost
-from staymode.rollout.controller import Controller, feedback
+from staymode.rollout.controller import Controller, TrackingLaw, feedback
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,9 @@ class Plan(Judged):
     past: (history, D + U), the increments and controls that led to the start, or None if it starts from rest.
     stops: whether it ends at rest.
     cost: the user's own, which MPC keeps to. A file can't hold it.
+    obstacles: those that it avoids, with the vehicle's radius.
+    via, via_steps: the (K, D) waypoints, with NaN for a free state, and the step at which each is passed.
+    rate_limits, control_before: the most that each control changes in a step, and the control before the first.
     """
 
     controls: Floats
@@ -51,6 +55,18 @@ class Plan(Judged):
     past: Floats | None = None
     stops: bool = False
     cost: UserCost | None = None
+    obstacles: Obstacles | None = None
+    via: Floats | None = None
+    via_steps: tuple[int, ...] = ()
+    rate_limits: Floats | None = None
+    control_before: Floats | None = None
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """All that it was certified under, as `certify` takes it."""
+        kept = {name: getattr(self, name) for name in ("control_limits", "state_limits", "past", "rate_limits")}
+        walls = self.obstacles and dict(avoid=self.obstacles.shapes, vehicle_radius=self.obstacles.vehicle_radius)
+        return dict(desired=self.certificate.desired, context=self.context, **kept, **(walls or {}))
 
     @property
     def times(self) -> Floats:
@@ -67,7 +83,8 @@ class Plan(Judged):
     def controller(self) -> Controller:
         """The very law that was certified. Give its `act` the measured state once a step; it keeps its own memory."""
         hold = self.controls[-1] if self.stops else np.clip(0, *self.control_limits)
-        return Controller(self.schema, self.controls, self.states, self.full_gains, self.control_limits, hold)
+        law = self.controls, self.states, self.full_gains, self.control_limits, hold
+        return Controller(self.schema, TrackingLaw.of(self.schema, *law, self.rate_limits, self.control_before))
 
     def control(self, step: int, state: ArrayLike) -> Floats:
         """The control to apply at `step` from the measured state, or from each of several."""
@@ -98,6 +115,7 @@ class Plan(Judged):
             "states": self.states.tolist(),
             "gains": None if self.gains is None else self.gains.tolist(),
             "memory_gains": None if self.memory_gains is None else self.memory_gains.tolist(),
+            "via_steps": list(self.via_steps),
             "indicators": self.indicators,
             "certificate": self.certificate.to_dict(),
         }

@@ -23,6 +23,12 @@ Tree = tuple[Floats, Callable[[int], Floats]]
 _NEIGHBOURS = 12
 _GOALS = 48
 _MOST_ROWS = 20_000
+# The nodes for each axis where there are obstacles, whose gaps may be far narrower than a patch.
+_NODES_AMONG_OBSTACLES = 2500
+# The risk of a unit length beside an obstacle, and the share of half the states' range in which that falls by e.
+_GRAZING, _GRAZING_WIDTH = 0.5, 0.02
+# Added to an edge through an obstacle, so that one is taken only if there is no other way.
+_BARRED = 1e6
 
 
 @compiled
@@ -37,9 +43,16 @@ def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, s
     return map_rows(_log_odds, setting.dynamics, points, spread)
 
 
+def in_another_mode(setting: Setting, state: Floats) -> bool:
+    """Whether the gate and the nearest logged row agree that no desired mode holds at a scaled state."""
+    seen = setting.survey.mode_seen(setting.gate_points(state[None]))[0]
+    return bool(seen >= 0 and seen not in setting.desired and log_odds(setting, state[None])[0] < 0)
+
+
 def route_axes(setting: Setting) -> Array:
     """The states in which routes are drawn. The rest follow the dynamics."""
-    return np.array(setting.model.mixture.places, dtype=int)
+    walled = setting.obstacles.axes if setting.obstacles else ()
+    return np.array(sorted({*setting.model.mixture.places, *walled}), dtype=int)
 
 
 def state_box(setting: Setting) -> Floats:
@@ -52,20 +65,26 @@ def state_box(setting: Setting) -> Floats:
 class Roadmap:
     """Nodes over the state limits and on the logged states. Node 0 is the start, and the goals follow it."""
 
-    def __init__(self, setting: Setting, target: Floats, *, on_rows: bool = False) -> None:
-        """`target` is scaled, with NaN where any value will do. `on_rows` adds nodes as finely as the log vouches."""
+    def __init__(self, setting: Setting, target: Floats, via: Floats | None = None, *, on_rows: bool = False) -> None:
+        """`target` and the waypoints are scaled, with NaN where any value will do.
+
+        `on_rows` adds nodes as finely as the log vouches.
+        """
         self.setting, self.axes = setting, route_axes(setting)
         axes, origin = self.axes, setting.origin
         low, high = state_box(setting)[:, axes]
         patches = np.prod(np.maximum(2 / setting.survey.resolution[: len(axes)], 1))
         count = int(np.clip(7 * patches, 700, 6000))
+        count = max(count, _NODES_AMONG_OBSTACLES * len(axes) * bool(setting.obstacles))
         logged = setting.states.scaled(setting.model.sample.states)[:, axes]
         logged = logged[((logged >= low) & (logged <= high)).all(axis=1)]
         logged = logged[np.unique(cells(logged, 0.05), return_index=True)[1]]
         spread = low + (high - low) * scatter(count, len(axes))
-        goals = np.where(np.isnan(target[axes]), spread[:_GOALS], target[axes])
-        goals = goals if np.isnan(target[axes]).any() else goals[:1]
-        places = np.vstack([origin[axes], goals, spread, logged[:: 1 + len(logged) // 270]])
+        ends = [
+            np.where(np.isnan(end), spread[: _GOALS if np.isnan(end).any() else 1], end)
+            for end in (target[axes], *(() if via is None else via[:, axes]))
+        ]
+        places = np.vstack([origin[axes], *ends, spread, logged[:: 1 + len(logged) // 270]])
         stretch = np.ones(len(axes))
         if on_rows and np.array_equal(setting.reach.columns, axes) and not setting.host.scaling.angles:
             rows, stretch = setting.reach.points, setting.reach.resolution.mean() / setting.reach.resolution
@@ -75,7 +94,8 @@ class Roadmap:
             places = np.vstack(
                 [places, rows[np.argsort(np.linalg.norm((rows - origin[axes]) * stretch, axis=1))[:_MOST_ROWS]]]
             )
-        self.goals = np.arange(1, 1 + len(goals))
+        self.goals, *waypoints, _ = np.split(np.arange(1, len(places)), np.cumsum([len(end) for end in ends]))
+        self.stops = [*waypoints, self.goals]
         self.nodes = np.tile(origin, (len(places), 1))
         self.nodes[:, axes] = places
 
@@ -94,7 +114,16 @@ class Roadmap:
         resolution = self.setting.survey.resolution
         # Edges between nodes can cut a corner, so each node answers for the ground around it.
         odds = log_odds(self.setting, self.nodes, spread=np.diag((0.15 * resolution) ** 2))
-        return np.logaddexp(0, -odds) / resolution.mean()
+        risk = np.logaddexp(0, -odds) / resolution.mean()
+        if self.setting.obstacles:
+            width = _GRAZING_WIDTH * self.setting.states.scale[self.setting.obstacles.axes].mean()
+            risk += _GRAZING * np.exp(-self.setting.clearance(self.nodes).clip(0) / width)
+        return risk
+
+    @cached_property
+    def _barred(self) -> Floats:
+        starts = self.nodes.repeat(self._near.shape[1], axis=0)
+        return _BARRED * obstructed(self.setting, starts, self.nodes[self._near.ravel()]).reshape(self._near.shape)
 
     @cached_property
     def unseen(self) -> Floats:
@@ -105,7 +134,7 @@ class Roadmap:
     def search(self, toll: Floats, source: int = 0) -> Tree:
         """The cost from `source` to each node, at `toll` a unit length, and the route to any of them."""
         count, width = self._near.shape
-        costs = self._lengths * (toll[:, None] + toll[self._near]) / 2
+        costs = self._lengths * (toll[:, None] + toll[self._near]) / 2 + self._barred
         graph = csr_array((costs.ravel(), self._near.ravel(), width * np.arange(count + 1)), (count, count))
         distances, before = dijkstra(graph, directed=False, indices=source, return_predecessors=True)
 
@@ -123,7 +152,8 @@ class Roadmap:
         """The node near `state` through which the cost is least, given each node's `onward` cost."""
         gaps = np.linalg.norm(self.setting.host.difference(self.nodes, state)[:, self.axes], axis=1)
         near = np.argsort(gaps)[:_NEIGHBOURS]
-        return int(near[(gaps[near] * toll[near] + onward[near]).argmin()])
+        barred = _BARRED * obstructed(self.setting, np.tile(state, (len(near), 1)), self.nodes[near])
+        return int(near[(gaps[near] * toll[near] + onward[near] + barred).argmin()])
 
     def route_from(self, state: Floats, toll: Floats, tree: Tree) -> Floats:
         """The cheapest polyline from any scaled state to the source of `tree`."""
@@ -134,9 +164,22 @@ class Roadmap:
         return route
 
     def route(self, toll: Floats) -> Floats:
-        """The cheapest polyline of scaled states from the start to a goal."""
-        distances, route_to = self.search(toll)
-        return route_to(int(self.goals[distances[self.goals].argmin()]))
+        """The cheapest polyline of scaled states from the start through the waypoints to a goal."""
+        node, legs = 0, []
+        for ends in self.stops:
+            distances, route_to = self.search(toll, node)
+            node = int(ends[distances[ends].argmin()])
+            leg = route_to(node)
+            # Angles run on from where the last leg left them.
+            legs.append(leg[1:] + legs[-1][-1] - leg[0] if legs else leg)
+        return np.vstack(legs)
+
+
+def obstructed(setting: Setting, starts: Floats, ends: Floats) -> Array:
+    """Whether each straight line between scaled states touches an obstacle."""
+    if setting.obstacles is None:
+        return np.zeros(len(starts), bool)
+    return setting.obstacles.touched(setting.states.user(starts), setting.states.user(ends))
 
 
 def travelled(route: Floats) -> Floats:

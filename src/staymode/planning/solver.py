@@ -16,7 +16,7 @@ from staymode.data import Floats
 from staymode.gp.blocking import joined, windows
 from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array
-from staymode.planning.costs import Objective, control_change, quadratic_model, step_costs
+from staymode.planning.costs import Objective, control_change, quadratic_model, rate_excess, step_costs
 from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW
@@ -93,10 +93,14 @@ def _recede(
     identity = jnp.eye(len(low))
 
     def step(value: tuple[Array, Array], stage: tuple[Array, ...]) -> tuple[tuple[Array, Array], _Law]:
-        (lift, onward, changing), gradient, hessian, steadiness, both = stage
-        control, steady = both[size:], 2 * steadiness * changing.T @ changing
+        (lift, onward, changing), gradient, hessian, counts, both = stage
+        control, steady = both[size:], 2 * (counts * objective.steadiness) * changing.T @ changing
         slope = lift.T @ gradient + onward.T @ value[0] + steady @ both
         curve = lift.T @ hessian @ lift + onward.T @ value[1] @ onward + steady
+        if objective.rates is not None:
+            excess, weights = rate_excess(objective, changing @ both)
+            slope += 2 * counts * changing.T @ (weights * excess)
+            curve += 2 * counts * (changing.T * weights) @ changing
         own = curve[size:, size:] + damping * identity
         # Controls that a free step would push past a limit are held there, and the rest solved for again.
         wanted = -cho_solve((jnp.linalg.cholesky(own), True), slope[size:])
@@ -115,16 +119,14 @@ def _recede(
 
     gradient, hessian = quadratic_model(dynamics, objective, *_costed(dynamics, z, size))
     model = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
-    return jax.lax.scan(
-        step, value, (_linearise(dynamics, z, size), *model, real * objective.steadiness, z[:, :-size]), reverse=True
-    )
+    return jax.lax.scan(step, value, (_linearise(dynamics, z, size), *model, real, z[:, :-size]), reverse=True)
 
 
 class _Passes:
     """The two passes over a whole path. A path z has a row (full state, control, next full state) for each step."""
 
     def __init__(self, dynamics: Dynamics, objective: Objective) -> None:
-        self._size = dynamics.state_dim + dynamics.scaling.remembered
+        self._size = dynamics.state_dim + dynamics.remembered
         own = windows(objective.stages, WINDOW)
         self._windows = [(dynamics, replace(objective, stages=stages), real) for stages, real in own]
 

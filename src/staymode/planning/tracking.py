@@ -14,6 +14,8 @@ from staymode.planning.costs import SIDES, Covered, Objective, Stages
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import along, route_axes, state_box
 from staymode.planning.solver import Solution, solve
+from staymode.planning.waypoints import through_waypoints
+from staymode.rollout.controller import within_reach
 from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
 
@@ -21,6 +23,10 @@ from staymode.rollout.setting import Setting
 STIFFNESS = 200.0
 # Against the same, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
 _STEADINESS = 1.0
+# A plan uses this share of a rate limit, and leaves the rest to its feedback.
+_RATE_SHARE = 0.75
+# Under this scaled rate limit feedback is made gentler, since a law that is often clipped can swing out of control.
+_BRISK_RATE = 0.3
 
 
 def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
@@ -40,7 +46,11 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
         np.zeros((steps, ANCHORS, len(covered.columns) + 1)),
     )
     limits = setting.controls.scaled(setting.control_limits)
-    return Objective(stages, np.eye(controls), limits, covered, steadiness=_STEADINESS)
+    objective = Objective(stages, np.eye(controls), limits, covered, steadiness=_STEADINESS)
+    if setting.rates is None:
+        return objective
+    steadiness = _STEADINESS * max(1.0, float(_BRISK_RATE / setting.rates.min()) ** 2)
+    return replace(objective, steadiness=steadiness, rates=_RATE_SHARE * setting.rates)
 
 
 def _covered(setting: Setting) -> Covered:
@@ -74,6 +84,16 @@ def improve(setting: Setting, objective: Objective, controls: Floats, budget: in
     return solve(setting.dynamics, objective, setting.initial, controls, budget, tolerance)
 
 
+def within_rates(setting: Setting, objective: Objective, solution: Solution) -> Solution:
+    """The solver only pays for passing a rate limit, so here each control is clipped to within it of the last."""
+    if setting.rates is None:
+        return solution
+    controls = [setting.control_before]
+    for control in solution.controls:
+        controls.append(np.clip(control, *within_reach(objective.control_limits, setting.rates, controls[-1])))
+    return improve(setting, objective, np.array(controls[1:]), 0)
+
+
 def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[Solution, Objective]:
     """The most probable controls for flying `route` and ending at the target, under a Gaussian prior on them.
 
@@ -91,6 +111,7 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
         reference[-1] -= problem.miss(reference[-1])
         objective = tracking_objective(setting, reference, weights)
         objective = replace(objective, stages=replace(objective.stages, stillness=problem.stillness))
+        objective = through_waypoints(problem, objective, np.vstack([setting.origin, reference]), 1.0)
         solution = improve(setting, objective, middle, 40, 1e-3 if firmly else 1e-2)
         tried.append((solution, objective))
         if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < 0.02:
@@ -115,6 +136,7 @@ def with_feedback(setting: Setting, states: Floats, controls: Floats) -> Policy:
         objective,
         stages=replace(objective.stages, rest=held, state_limits=unlimited),
         control_limits=objective.control_limits + np.array([[-1e3], [1e3]]),
+        rates=None if objective.rates is None else objective.rates + 1e3,
     )
     gains = np.nan_to_num(improve(setting, objective, held, 0).gains[:steps])
-    return replace(Policy.open_loop(setting, controls), gains=gains, reference=planned[:-1])
+    return replace(Policy.open_loop(setting, controls), gains=gains, reference=planned[:-1], rates=setting.rates)

@@ -10,16 +10,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from scipy.spatial import KDTree
 
 from staymode.data import Floats, Schema, Transitions
 from staymode.errors import InputError
 from staymode.model import Model
+from staymode.obstacles import Obstacles
 from staymode.planning import Plan
 from staymode.report.runs import require
 from staymode.report.style import BLUE, DOUBT, GREY, INK, RED, colour_bar, count_along, dress, mode_colour
 from staymode.report.view import View
 
 _UNSEEN: dict[str, Any] = dict(facecolor="#ffffffa0", edgecolor="#a3acb7", hatch="///", linewidth=0.6)
+_MARKS: dict[str, Any] = dict(linestyle="", markeredgecolor=INK, zorder=6, clip_on=False)
 _DOUBT = "chance that the mode is wrong"
 _DOUBTS = (0.001, 0.01, 0.1, 0.5)
 _MOST_DOTS = 4000
@@ -150,11 +153,28 @@ def line_of(schema: Schema, axes: Sequence[int], path: Floats) -> Floats:
     return np.insert(points, np.flatnonzero(wraps.any(axis=1)) + 1, np.nan, axis=0)
 
 
+def draw_obstacles(panel: Axes, axes: Sequence[int], obstacles: Obstacles | None, states: Floats) -> None:
+    """Each point of the map shows them as they are cut by the nearest of `states`, in the states not on an axis."""
+    if obstacles is None or len(axes) != 2 or not set(axes) <= set(obstacles.axes):
+        return
+    ticks = [np.linspace(*limits, 300) for limits in (panel.get_xlim(), panel.get_ylim())]
+    places = np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, 2)
+    cut = states[KDTree(states[:, list(axes)]).query(places)[1]]
+    cut[:, list(axes)] = places
+    gaps = obstacles.clearance(cut).reshape(300, 300)
+    for level, alpha in ((0.0, 0.2), (-obstacles.vehicle_radius, 0.6)):
+        panel.contourf(*ticks, 1.0 * (gaps <= level), [0.5, 2], colors=[INK], alpha=alpha, zorder=2)
+    panel.fill([], [], color=INK, alpha=0.7, label="obstacle")
+
+
 def draw_ends(panel: Axes, start: Floats, target: Floats) -> None:
-    marks: dict[str, Any] = dict(linestyle="", markeredgecolor=INK, zorder=6, clip_on=False)
-    panel.plot(*start, marker="o", markersize=9, color="white", markeredgewidth=1.6, label="start", **marks)
+    panel.plot(*start, marker="o", markersize=9, color="white", markeredgewidth=1.6, label="start", **_MARKS)
+    draw_target(panel, target)
+
+
+def draw_target(panel: Axes, target: Floats) -> None:
     if np.isfinite(target).all():
-        panel.plot(*target, marker="*", markersize=16, color="#ffd23f", label="target", **marks)
+        panel.plot(*target, marker="*", markersize=16, color="#ffd23f", label="target", **_MARKS)
 
 
 def draw_paths(
@@ -173,6 +193,10 @@ def draw_paths(
     inputs = plan_inputs(plan)
     line = line_of(schema, axes, inputs)
     panel.plot(*line.T, "o-", color=INK, linewidth=1.2, markersize=3, zorder=4, label="plan")
+    draw_obstacles(panel, axes, plan.obstacles, plan.states)
+    if plan.via_steps:
+        passed = np.column_stack([inputs[:, list(axes)], np.arange(len(inputs))])[list(plan.via_steps), :2]
+        panel.plot(*passed.T, marker="D", markersize=7, color="#ffd23f", label="waypoint", **_MARKS)
     target = np.append(plan.target, np.full(inputs.shape[1], np.nan))[list(axes)]
     draw_ends(panel, line[0], np.append(target, len(plan.controls))[:2])
     if plan.failure is not None:

@@ -22,7 +22,10 @@ from staymode.rollout.controller import remember
 
 @pytree
 class Dynamics:
-    """The `experts` of the desired `modes`, and the gate. Methods take (N, ·) rows."""
+    """The `experts` of the desired `modes`, and the gate. Methods take (N, ·) rows.
+
+    `remembered` is the size of the memory. Limits on the controls' rates need a step of it, even if the model has none.
+    """
 
     scaling: Scaling
     experts: tuple[Expert, ...]
@@ -31,6 +34,7 @@ class Dynamics:
     modes: Array
     context: Array
     nominal: Nominal | None = static()
+    remembered: int = static()
 
     @property
     def state_dim(self) -> int:
@@ -58,7 +62,8 @@ class Dynamics:
         """What the experts see of full states. Logged states give only the first features, which the gate sees."""
         xp, size = namespace(states, controls, self.context), self.state_dim
         context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
-        return self.scaling.embed(xp.concatenate([states[..., :size], controls, context, states[..., size:]], axis=-1))
+        memory = states[..., size : size + self.scaling.remembered]
+        return self.scaling.embed(xp.concatenate([states[..., :size], controls, context, memory], axis=-1))
 
     def gate_points(self, states: Array, controls: Array) -> Array:
         return self.features(states[..., : self.state_dim], controls)[..., self.gate.columns]
@@ -71,11 +76,17 @@ class Dynamics:
 
     def moved(self, full: Array, controls: Array, after: Array) -> Array:
         """The full states once the controls have taken the logged ones to `after`."""
-        if not self.scaling.remembered:
+        if not self.remembered:
             return after
         size, scale = self.state_dim, self.scaling.input_scale
-        increments = (after - full[..., :size]) * scale[:size] / scale[self.scaling.present :][:size]
+        increments = after - full[..., :size]
+        if self.scaling.remembered:
+            increments = increments * scale[:size] / scale[self.scaling.present :][:size]
         return namespace(full, after).concatenate([after, remember(full[..., size:], increments, controls)], axis=-1)
+
+    def last_control(self, full: Array, width: int) -> Array:
+        """The latest of the controls in full states' memory."""
+        return full[..., 2 * self.state_dim :][..., :width]
 
     def unscaled(self, states: Array, controls: Array) -> tuple[Array, Array]:
         """In the user's units, with angles wrapped."""

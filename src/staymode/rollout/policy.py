@@ -16,7 +16,7 @@ WINDOW = 20
 class Policy:
     """u = clip(controls + gains · (x − reference) + noise of `variances`), step by step, in scaled units.
 
-    x is the full state, with its memory.
+    x is the full state, with its memory. With `rates`, a control is also clipped to within those of the last one.
     """
 
     controls: Array
@@ -24,6 +24,7 @@ class Policy:
     reference: Array
     variances: Array
     limits: Array
+    rates: Array = None
 
     @classmethod
     def open_loop(cls, setting: Setting, controls: Floats) -> "Policy":

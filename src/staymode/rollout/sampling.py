@@ -13,7 +13,7 @@ from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array
 from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
-from staymode.rollout.controller import feedback
+from staymode.rollout.controller import feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
@@ -102,7 +102,7 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
                 pilot(step, np.array(here)[:, : len(setting.start)])[None] if step < steps - 1 else parts[-1].controls
             )
             own = controls, *own[1:]
-        here, part = _fly(setting.dynamics, here, (own, luck), policy.limits, _finest(setting), worlds)
+        here, part = _fly(setting.dynamics, here, (own, luck), (policy.limits, policy.rates), _finest(setting), worlds)
         parts.append(part)
     return joined(parts, steps)
 
@@ -131,13 +131,14 @@ def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tupl
 
 @compiled
 def _fly(
-    dynamics: Dynamics, first: Array, window: Any, limits: Array, finest: Array, luck: Worlds
+    dynamics: Dynamics, first: Array, window: Any, bounds: tuple[Array, Array], finest: Array, luck: Worlds
 ) -> tuple[Array, Flown]:
     gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, luck.gating, luck.functions
     mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
 
     def step(full: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
         (control, gain, reference, variance), (noise, jolts, dither, rough, gumbel, moving) = now
+        limits = within_reach(*bounds, dynamics.last_control(full, len(control)))
         controls = feedback(control + jnp.sqrt(variance) * dither, gain, full - reference, limits)
         states, features = full[:, : dynamics.state_dim], dynamics.features(full, controls)
 

@@ -12,10 +12,14 @@ from staymode import limits
 from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
 from staymode.model import Model
+from staymode.model.priors import positive
 from staymode.model.reach import Reach
 from staymode.model.residuals import Residuals
+from staymode.model.runs import moves
 from staymode.model.survey import Survey
+from staymode.obstacles.collection import Avoid, Obstacles
 from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.field import Field
 
 Desired = int | Sequence[int] | None
 Limits = tuple[ArrayLike, ArrayLike] | Floats | None
@@ -27,6 +31,7 @@ class Setting:
 
     `past` is what a model with memory remembers at the start, as `Model.memory_after` gives it. None is from rest.
     Each flight adds to the start one of the `start_offsets`, and normal noise of `start_deviation`.
+    `rate_limits` are the most that each control may change in a step.
     """
 
     model: Model
@@ -38,6 +43,8 @@ class Setting:
     past: Floats | None = None
     start_offsets: Floats | None = None
     start_deviation: Floats | None = None
+    obstacles: Obstacles | None = None
+    rate_limits: Floats | None = None
 
     @classmethod
     def of(
@@ -50,6 +57,9 @@ class Setting:
         state_limits: Limits = None,
         context: ArrayLike | None = None,
         past: Transitions | Floats | None = None,
+        avoid: Avoid = None,
+        vehicle_radius: float = 0.0,
+        rate_limits: ArrayLike | None = None,
     ) -> "Setting":
         """By default the desired mode is the start's, and controls keep to their range in the data."""
         if not isinstance(model, Model):
@@ -69,7 +79,38 @@ class Setting:
         modes = tuple(sorted({as_count("desired mode", mode, model.modes - 1, least=0) for mode in named}))
         if not modes:
             raise InputError("desired must name at least one mode.")
-        return cls(model, start, modes, controls, states, held, _checked_past(model, start, past))
+        rates = None if rate_limits is None else _checked_rates(rate_limits, controls)
+        memory = _checked_past(model, start, past, max(model.history, rates is not None))
+        obstacles = Obstacles.of(avoid, vehicle_radius, schema)
+        return cls(model, start, modes, controls, states, held, memory, obstacles=obstacles, rate_limits=rates)
+
+    @property
+    def history(self) -> int:
+        """The past steps in a full state: the model's, or else the one that rate limits look back to."""
+        return max(self.model.history, int(self.rate_limits is not None))
+
+    @property
+    def rates(self) -> Floats | None:
+        """The scaled rate limits."""
+        return None if self.rate_limits is None else self.rate_limits / self.controls.scale
+
+    @property
+    def control_before(self) -> Floats:
+        """The scaled control of the step before the start."""
+        return self.host.last_control(self.initial, len(self.at_rest)) if self.history else self.at_rest
+
+    def clearance(self, states: Floats) -> Floats:
+        """The gap, in the user's units, between the vehicle at (N, D) scaled states and the nearest obstacle."""
+        assert self.obstacles is not None
+        return self.obstacles.clearance(self.states.user(states))
+
+    @cached_property
+    def clearances(self) -> Field | None:
+        """`clearance` as compiled code takes it, over a little more than the logged states."""
+        if self.obstacles is None:
+            return None
+        axes = self.obstacles.axes
+        return jax.device_put(Field.of(self.clearance, self.origin, axes, np.outer([-1.1, 1.1], np.ones(len(axes)))))
 
     @cached_property
     def host(self) -> Dynamics:
@@ -87,6 +128,7 @@ class Setting:
             np.array(self.desired),
             held,
             self.model.nominal,
+            self.history * (len(self.start) + self.control_limits.shape[1]),
         )
 
     @cached_property
@@ -119,6 +161,9 @@ class Setting:
 
     @cached_property
     def memory(self) -> "Units":
+        if self.history > self.model.history:
+            states, controls = self.states, self.controls
+            return Units(np.append(0 * states.centre, controls.centre), np.append(states.scale, controls.scale))
         return self._units(slice(self.model.mixture.scaling.present, None))
 
     @property
@@ -138,10 +183,10 @@ class Setting:
     @cached_property
     def initial(self) -> Floats:
         """The scaled start, followed by the memory."""
-        if not self.model.history:
+        if not self.history:
             return self.origin
         if self.past is None:
-            return self._standing(self.origin, self.trim(self.origin))
+            return self.standing(self.origin, self.trim(self.origin) if self.model.history else self.at_rest)
         return np.append(self.origin, self.memory.scaled(self.past.ravel()))
 
     def draw_initial(self, count: int, rng: np.random.Generator) -> Floats:
@@ -162,7 +207,7 @@ class Setting:
         )
         for _ in range(3):
             controls = control + nudges
-            full = self._standing(np.tile(state, (len(controls), 1)), controls)
+            full = self.standing(np.tile(state, (len(controls), 1)), controls)
             after = dynamics.baseline(full, controls) + dynamics.gain * gp.basis.evaluate(
                 gp.mean, dynamics.features(full, controls)
             )
@@ -174,8 +219,9 @@ class Setting:
             control = np.clip(control, *self.controls.scaled(self.control_limits))
         return control
 
-    def _standing(self, states: Floats, controls: Floats) -> Floats:
-        return np.hstack([states, *[0 * states, controls] * self.model.history])
+    def standing(self, states: Floats, controls: Floats) -> Floats:
+        """The full states of a system that has stood still under these controls."""
+        return np.hstack([states, *[0 * states, controls] * self.history])
 
     def with_memory(self, states: Floats, controls: Floats) -> Floats:
         """The full states along a scaled path from the start."""
@@ -223,16 +269,30 @@ class Units:
         return values * self.scale + self.centre
 
 
-def _checked_past(model: Model, start: Floats, past: Transitions | Floats | None) -> Floats | None:
+def _checked_rates(given: ArrayLike, control_limits: Floats) -> Floats:
+    """One number or one a control. Infinity is no limit."""
+    free = 2 * np.ptp(control_limits, axis=0) + 1
+    try:
+        rates = np.minimum(np.asarray(given, dtype=float), free)
+    except (TypeError, ValueError):
+        raise InputError(f"rate_limits must be one number or {len(free)} of them, but it is {given!r}.") from None
+    if not (rates > 0).all():
+        raise InputError(f"rate_limits must be above zero, but it is {given!r}.")
+    return positive("rate_limits", rates, len(free))
+
+
+def _checked_past(model: Model, start: Floats, past: Transitions | Floats | None, history: int) -> Floats | None:
     """A plan keeps its past as an array, which is taken as it is."""
-    if past is None or not model.history:
+    if past is None or not history:
         return None
     if not isinstance(past, Transitions):
-        if np.shape(past) != (model.history, len(start) + len(model.schema.control)):
+        if np.shape(past) != (history, len(start) + len(model.schema.control)):
             raise InputError(
                 f"past must be the staymode.Transitions that led to the start, not a {type(past).__name__}."
             )
         return as_rows("past", past)
+    if not model.history:
+        return moves(model.steps(past))[-1:] if len(past) else None
     memory, scaling = model.memory_after(past), model.mixture.scaling
     end = model.steps(past[-model.mixture.record.stride :]).next_states[-1]
     if (np.abs(model.schema.difference(start, end)) > scaling.input_scale[scaling.present :][: len(start)] / 2).any():

@@ -5,13 +5,17 @@ from numpy.typing import ArrayLike
 
 from staymode import limits
 from staymode.certificate.result import REASONS
+from staymode.control import FeedbackPolicy
+from staymode.control.guidance import row_strides
 from staymode.data import Schema
+from staymode.errors import InputError
 from staymode.exploration.records import VERDICTS, Exploration
 from staymode.gp.kernels import KERNELS
 from staymode.gp.sparse import SparseGP
 from staymode.model import Model
 from staymode.model.mixture import Mixture
 from staymode.model.residuals import HORIZONS
+from staymode.obstacles import Obstacles
 from staymode.planning import Plan
 
 
@@ -149,6 +153,7 @@ def plan(plan: Plan) -> None:
         whole = plan.gains is not None and plan.memory_gains.shape[2] % (states + controls) == 0
         require(whole, "the gains on the memory don't fit the plan")
     require([(low <= high).all() for low, high in (plan.control_limits, plan.state_limits)], "limits are reversed")
+    _mission(plan)
     shapes(certificate, states=path, deviations=path, step_probabilities=path[:1], survival=path[:1])
     shapes(certificate, end_error=(states,))
     shares = [certificate.delta, certificate.probability, certificate.lower_bound]
@@ -159,6 +164,41 @@ def plan(plan: Plan) -> None:
         require(failure.reason in REASONS, "a reason for failure is unknown")
         _within("the step of a failure", failure.step, 0, steps)
         shapes(failure, state=(states,))
+
+
+def _mission(plan: Plan) -> None:
+    controls = (len(plan.schema.control),)
+    shapes(plan, via=(len(plan.via_steps), len(plan.schema.state)), rate_limits=controls, control_before=controls)
+    _within("the step of a waypoint", plan.via_steps, 0, len(plan.controls))
+    require(plan.rate_limits is None or plan.rate_limits > 0, "a rate limit isn't positive")
+    _obstacles(plan.obstacles, plan.schema)
+
+
+def _obstacles(walls: Obstacles | None, names: Schema) -> None:
+    if walls:
+        try:
+            fits = Obstacles.of(walls.shapes, walls.vehicle_radius, names) == walls
+        except InputError:
+            fits = False
+        require(fits, "the obstacles don't fit the states")
+
+
+def policy(policy: FeedbackPolicy) -> None:
+    law, states, controls = policy.law, len(policy.schema.state), len(policy.schema.control)
+    shapes(policy, target=(states,), tolerance=(states,), state_limits=(2, states))
+    shapes(law, target=(states,), low=(states,), is_angle=(states,), cells_in=(states, None))
+    remembered = max(policy.model.history, law.rates is not None) * (states + controls)
+    shapes(law, trim=(controls,), rates=(controls,), limits=(2, controls), gain=(controls, states + remembered))
+    table = law.side ** law.cells_in.shape[1], states
+    shapes(law, leads=table, homing=table)
+    require(
+        law.side > 0 and np.array_equal(law.strides, row_strides(law.side, law.cells_in.shape[1])), "the grid is odd"
+    )
+    _within("the number of steps", law.steps, 1, limits.HORIZON)
+    _within("delta", policy.delta, limits.SMALLEST_DELTA, 1)
+    _within("the seed", policy.seed, 0, np.inf)
+    require(policy.failure is None or policy.failure.reason in REASONS, "a reason for failure is unknown")
+    _obstacles(policy.obstacles, policy.schema)
 
 
 def exploration(result: Exploration) -> None:

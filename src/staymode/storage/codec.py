@@ -70,8 +70,9 @@ class Decoder:
         if origin in (Union, UnionType):
             if node is None and NoneType in parts:
                 return None
-            (only,) = set(parts) - {NoneType}
-            return self.value(node, only, path, unbounded)
+            kind = node.get("record") if isinstance(node, dict) else None
+            named = [part for part in parts if part in BY_TYPE and BY_TYPE[part].name == kind]
+            return self.value(node, (named or parts)[0], path, unbounded)
         if hint in BY_TYPE:
             return self._record(node, BY_TYPE[hint], path)
         if hint in _DTYPES or origin is Callable:

@@ -14,7 +14,7 @@ from staymode.logs.cells import time_unit
 from staymode.logs.names import key, listed
 from staymode.logs.sources import open_logs
 from staymode.planning import Plan
-from staymode.rollout.controller import Controller
+from staymode.rollout.controller import Controller, TrackingLaw
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,18 @@ class Schedule:
     gains: Floats | None
     reference: Floats | None
     control_limits: Floats | None
+    rate_limits: Floats | None
 
     @classmethod
     def of(cls, plan: Plan) -> "Schedule":
         context = plan.context if plan.schema.context else None
-        return cls(
-            plan.schema, plan.controls, plan.states[0], context, plan.full_gains, plan.states, plan.control_limits
-        )
+        law = plan.full_gains, plan.states, plan.control_limits, plan.rate_limits
+        return cls(plan.schema, plan.controls, plan.states[0], context, *law)
 
     def controller(self, limits: Floats) -> Controller:
         """The law that the table describes, within (2, U) `limits`."""
-        return Controller(self.schema, self.controls, self.reference, self.gains, limits, self.controls[-1])
+        law = self.controls, self.reference, self.gains, limits, self.controls[-1], self.rate_limits
+        return Controller(self.schema, TrackingLaw.of(self.schema, *law))
 
 
 def own_names(schema: Schema, *names: str) -> list[str]:
@@ -74,6 +75,10 @@ def _limit_names(schema: Schema) -> list[str]:
     return own_names(schema, *(f"{side}_{control}" for side in ("min", "max") for control in schema.control))
 
 
+def _rate_names(schema: Schema) -> list[str]:
+    return own_names(schema, *(f"max_change_{control}" for control in schema.control))
+
+
 def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
     """One row for each state. The last has no controls. None means standard output."""
     schema, certificate = plan.schema, plan.certificate
@@ -84,6 +89,7 @@ def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
     gains = plan.full_gains
     history = 0 if gains is None else gains.shape[2] // len(schema.state + schema.control)
     risks = 1 - certificate.step_probabilities, 1 - certificate.survival
+    bounds = [*plan.control_limits.flat, *(() if plan.rate_limits is None else plan.rate_limits)]
     columns = {
         clock_name(schema): plan.times.round(12) if schema.dt else np.arange(len(plan.states)),
         **dict(zip(schema.state, plan.states.T)),
@@ -93,7 +99,7 @@ def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
         **({} if gains is None else dict(zip(_gain_names(schema, history), ended(gains)))),
         **{
             name: np.full(len(plan.states), limit)
-            for name, limit in zip(_limit_names(schema), plan.control_limits.flat)
+            for name, limit in zip(_limit_names(schema) + _rate_names(schema), bounds)
         },
         own_names(schema, "verdict")[0]: np.full(
             len(plan.states), f"not certified: {plan.reason}" if plan.failure else "certified"
@@ -115,8 +121,8 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
     limits.require_within(f"past steps with gains in {path}", history, limits.HISTORY)
     gain_names, (step,) = _gain_names(schema, history), own_names(schema, "step")
     clocks = list(dict.fromkeys([clock_name(schema), step, *own_names(schema, "time", "t")]))
-    optional = [*clocks, *schema.state, *schema.context, *gain_names, *_limit_names(schema)]
-    may_be_empty = [*schema.inputs, *gain_names, *_limit_names(schema)]
+    optional = [*clocks, *schema.state, *schema.context, *gain_names, *_limit_names(schema), *_rate_names(schema)]
+    may_be_empty = [*schema.inputs, *gain_names, *_limit_names(schema), *_rate_names(schema)]
     found = read_columns(path, schema.control, optional, allow_empty=may_be_empty)
     rows = np.arange(len(found[schema.control[0]]))
     if clock := next((name for name in clocks if name in found), None):
@@ -144,7 +150,7 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
         raise InputError(f"{path} has the gains {listed(stated)}, but the states are {listed(schema.state)}.")
     if context is not None and np.ptp(context, axis=0).any():
         raise InputError(f"The context in {path} changes, but a plan holds it at one value.")
-    bounds = block(_limit_names(schema), 1)
+    bounds, rates = block(_limit_names(schema), 1), block(_rate_names(schema), 1)
     return Schedule(
         schema,
         controls,
@@ -153,6 +159,7 @@ def read_plan_table(path: str | os.PathLike[str], schema: Schema) -> Schedule:
         None if gains is None else gains.reshape(steps, len(schema.control), -1),
         None if gains is None else block(schema.state, steps, needed=True),
         None if bounds is None else bounds.reshape(2, -1),
+        None if rates is None else rates[0],
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from staymode.certificate import Certificate, Failure
+from staymode.control import FeedbackPolicy
+from staymode.control.guidance import GuidanceLaw
 from staymode.data import Floats, Schema, Transitions
 from staymode.exploration import BeliefMap, Episode, Exploration
 from staymode.gp.sparse import Basis, SparseGP
@@ -19,6 +21,7 @@ from staymode.model.residuals import Residuals
 from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.survey import Survey
+from staymode.obstacles import Ball, Box, Obstacles, OccupancyMap, Polygon
 from staymode.planning import Plan
 from staymode.storage import checks
 
@@ -60,12 +63,16 @@ _TRANSITIONS = {
     "schema": Schema,
     "dropped": dict[str, int],
 }
-_OPEN_ENDED = ("target", "state_limits", "curve", "indicators")
+_OPEN_ENDED = ("target", "state_limits", "curve", "indicators", "via")
+_OVER = {"over": tuple[str, ...]}
+_MAP = {"grid": Floats, "resolution": float, "origin": Floats, "unknown": str}
 
 RECORDS = (
     Record("model", Model, whole=True, check=checks.model),
     Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED, omitted=("cost",)),
     Record("exploration", Exploration, whole=True, check=checks.exploration),
+    Record("policy", FeedbackPolicy, whole=True, check=checks.policy, unbounded=_OPEN_ENDED),
+    Record("guidance_law", GuidanceLaw),
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),
     Record("mixture", Mixture),
@@ -81,6 +88,11 @@ RECORDS = (
     Record("gate_rows", GateRows),
     Record("fit_record", FitRecord),
     Record("trial", Trial, unbounded=("score",)),
+    Record("obstacles", Obstacles),
+    Record("ball", Ball, hints={"centre": Floats, "radius": float} | _OVER),
+    Record("box", Box, hints={"low": Floats, "high": Floats} | _OVER),
+    Record("polygon", Polygon, hints={"points": Floats, "heights": Floats | None} | _OVER),
+    Record("occupancy_map", OccupancyMap, booleans=("grid",), hints=_MAP | _OVER),
     Record("certificate", Certificate),
     Record("failure", Failure),
     Record("episode", Episode, booleans=("surprises",)),

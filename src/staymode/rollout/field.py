@@ -1,0 +1,36 @@
+"""A function of a few states, tabulated on a grid so that compiled code can look it up and differentiate it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jax.scipy.ndimage import map_coordinates
+
+from staymode.data import Floats
+from staymode.gp.runtime import Array, pytree
+
+# The points along each axis of a grid in one, two, three or four states.
+_SIDES = (1024, 256, 64, 24)
+
+
+@pytree
+class Field:
+    """`values` on an even grid over the scaled states `axes`, from `low` in steps of `spacing`."""
+
+    axes: Array
+    low: Array
+    spacing: Array
+    values: Array
+
+    @classmethod
+    def of(cls, function: Callable[[Floats], Floats], state: Floats, axes: Sequence[int], box: Floats) -> "Field":
+        """`function` of (N, D) scaled states within the (2, axes) `box`, with the other states as in `state`."""
+        side = _SIDES[len(axes) - 1]
+        places = np.stack(np.meshgrid(*np.linspace(*box, side).T, indexing="ij"), axis=-1)
+        states = np.tile(state, (side ** len(axes), 1))
+        states[:, axes] = places.reshape(len(states), -1)
+        return cls(np.array(axes), box[0], (box[1] - box[0]) / (side - 1), function(states).reshape(places.shape[:-1]))
+
+    def at(self, states: Array) -> Array:
+        """Interpolated linearly at (..., D) states. Past the grid, the value at its edge."""
+        cells = (states[..., self.axes] - self.low) / self.spacing
+        return map_coordinates(self.values, [cells[..., k] for k in range(len(self.axes))], order=1, mode="nearest")

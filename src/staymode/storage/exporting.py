@@ -1,0 +1,47 @@
+"""A controller as an ONNX file, made by running its own `step` on symbolic arrays."""
+
+import json
+import os
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from staymode.control import FeedbackPolicy
+from staymode.data import atomic_path
+from staymode.errors import InputError
+from staymode.planning import Plan
+
+
+def export(result: Plan | FeedbackPolicy, path: str | os.PathLike[str], *, allow_uncertified: bool = False) -> None:
+    """Write a plan's or a policy's controller, with its memory and limits, as an ONNX model in float64.
+
+    It takes `state` (1, D) and `memory` (1, M), and gives `control` (1, U) and `next_memory` (1, M). The memory starts
+    as zeros, and each step is given the last one's `next_memory`.
+    """
+    if not isinstance(result, Plan | FeedbackPolicy):
+        raise InputError(f"export takes a plan or a policy and then a path, but it got a {type(result).__name__}.")
+    if result.failure and not allow_uncertified:
+        raise InputError(
+            f"This controller isn't certified ({result.failure.reason}), so it is exported only with "
+            "allow_uncertified=True, or --allow-uncertified."
+        )
+    try:
+        import ndonnx
+        import onnx
+    except ImportError:
+        raise InputError("Exporting needs another package: pip install 'staymode[onnx]'.") from None
+    law: Any = result.controller().law
+    schema, tables = result.schema, {field.name: getattr(law, field.name) for field in fields(law)}
+    symbolic = replace(
+        law, **{name: ndonnx.asarray(own) for name, own in tables.items() if isinstance(own, np.ndarray)}
+    )
+    state, memory = (ndonnx.argument(shape=(1, n), dtype=ndonnx.float64) for n in (len(schema.state), law.memory_size))
+    control, following = symbolic.step(state, memory)
+    model = ndonnx.build({"state": state, "memory": memory}, {"control": control, "next_memory": following})
+    about = dict(
+        state=schema.state, control=schema.control, dt=schema.dt, steps=law.steps, certified=not result.failure
+    )
+    onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in about.items()})
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(model.SerializeToString())
