@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from staymode.data import Floats, Transitions
 from staymode.gp import regression
 from staymode.gp.runtime import numerical, to_numpy
-from staymode.model.cleaning import heaped, lingering
+from staymode.model.cleaning import glitched, heaped, lingering
 from staymode.model.coverage import Coverage, hull, hull_pairs, local_reach
 from staymode.model.expert import Expert, ExpertFitter, conditioned, held_out
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors
@@ -27,8 +27,6 @@ from staymode.model.student import Mask, Stretches
 from staymode.model.survey import clustered, near
 
 MOST_AUDITED = 40_000
-# A tracker that loses its marker is back within this many steps.
-_GLITCH_STEPS = 3
 _REPEATS = 6
 
 
@@ -49,20 +47,12 @@ class Rows:
     @classmethod
     def of(cls, data: Transitions, y: Floats, usable: Mask, history: int) -> "Rows":
         """Of a large log, evenly spaced runs."""
-        depth, increments = depths(data), data.increments
+        depth = depths(data)
         numbers = np.flatnonzero(usable & (depth >= history))
         numbers = numbers[np.arange(len(numbers)) // 200 % (1 + len(numbers) // MOST_AUDITED) == 0]
         repeats = np.append(False, np.diff(numbers) == 1)[: len(numbers)] & (depth[numbers] > 0)
-        # A glitch is a jump that the next few steps undo.
-        ahead = np.minimum(numbers[:, None] + np.arange(_GLITCH_STEPS + 1), len(data) - 1)
-        usual = increments[numbers - 1] * (history > 0)
-        strays = np.linalg.norm(
-            (increments[ahead] - usual[:, None]).cumsum(axis=1) / (increments.std(axis=0) + 1e-300), axis=2
-        )
-        chained = depth[ahead] == depth[numbers, None] + np.arange(_GLITCH_STEPS + 1)
-        glitches = (chained & (strays < strays[:, :1] / 2)).any(axis=1)
         x = np.hstack([data[numbers].inputs, memories(data, history, numbers)])
-        return cls(x, y[numbers], increments[numbers], numbers, repeats, glitches)
+        return cls(x, y[numbers], data.increments[numbers], numbers, repeats, glitched(data, history)[numbers])
 
     def repeats_among(self, own: Mask) -> Mask:
         return (self.repeats & np.roll(own, 1))[own]
@@ -175,7 +165,11 @@ class Audit:
         own, (errors, variances), scaling = (self.labels == mode) & ~self.hazards, self.errors, self.mixture.scaling
         inputs = self.features[own, : scaling.present + len(scaling.angles)]
         return Residuals.of(
-            errors[own] / np.sqrt(variances[own]), inputs, self.rows.repeats_among(own), self.rows.glitches[own]
+            errors[own] / np.sqrt(variances[own]),
+            inputs,
+            self.rows.repeats_among(own),
+            self.rows.glitches[own],
+            self.mixture.history,
         )
 
     def nearest(self, x: Floats, values: Indices) -> Indices:

@@ -3,10 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from staymode.data import Floats
+from staymode.data import Floats, Transitions
 from staymode.gp.points import cells
+from staymode.model.runs import depths
 
 Mask = NDArray[np.bool_]
+
+# A tracker that loses its marker has it back within this many steps.
+_GLITCH_STEPS = 3
 
 
 def far_flung(values: Floats, gap: float) -> Mask:
@@ -40,6 +44,21 @@ def lingering(places: Floats, stretches: NDArray[np.intp], luck: Floats) -> Mask
     visit = cells(np.column_stack([places, stretches]), 0.5)
     counts = np.bincount(visit)
     return luck * counts[visit] >= 2 * np.median(counts)
+
+
+def glitched(data: Transitions, history: int) -> Mask:
+    """The rows spoiled by a jump that the next few steps undo, as when a tracker loses its marker. Nothing moved."""
+    depth, increments = depths(data), data.increments / (data.increments.std(axis=0) + 1e-300)
+    usual = np.roll(increments, 1, axis=0) * (history > 0)
+    jolts = np.linalg.norm(increments - usual, axis=1)
+    jumps = np.flatnonzero((jolts > 4 * np.median(jolts)) & np.append(data.continues, False))
+    later = np.arange(_GLITCH_STEPS + 1)
+    ahead = np.minimum(jumps[:, None] + later, len(data) - 1)
+    strays = np.linalg.norm((increments[ahead] - usual[jumps, None]).cumsum(axis=1), axis=2)
+    undone = ((depth[ahead] == depth[jumps, None] + later) & (strays < strays[:, :1] / 2)).any(axis=1)
+    spoiled = np.zeros(len(data), bool)
+    spoiled[np.minimum(jumps[undone, None] + np.arange(history + _GLITCH_STEPS + 1), len(data) - 1)] = True
+    return spoiled
 
 
 def rounding_variance(column: Floats) -> float:

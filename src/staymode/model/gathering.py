@@ -65,9 +65,11 @@ class Surprises:
     @property
     def dependence(self) -> float:
         """The rows that are worth one independent row, where errors carry over."""
-        later, clipped = np.flatnonzero(self.repeats), self.standardised.clip(-4, 4)
-        carried = (clipped[later] * clipped[later - 1]).sum(axis=0) / ((clipped**2).sum(axis=0) + 1e-9)
-        return float((1 + (most := np.clip(carried.max(), 0, 0.99))) / (1 - most))
+        # Signs alone, so that a patch's own lasting errors count for little.
+        later, signs = np.flatnonzero(self.repeats), np.sign(self.standardised)
+        agreement = (signs[later] * signs[later - 1]).sum(axis=0).max() / len(signs)
+        correlation = np.clip(np.sin(np.pi / 2 * agreement), 0, 0.99)
+        return float((1 + correlation) / (1 - correlation))
 
 
 class Gathering(NamedTuple):
@@ -97,8 +99,8 @@ def find_gathering(
         measures = measures * (KDTree(known).query(points, distance_upper_bound=1)[0] > 1)[:, None]
     while (cell := cells(points, width)).max() >= _MOST_CELLS:
         width *= 1.4
-    sums, centres = (np.column_stack([np.bincount(cell, column) for column in own.T]) for own in (measures, points))
-    centres = centres / np.bincount(cell)[:, None]
+    sums = np.column_stack([np.bincount(cell, column) for column in measures.T])
+    centres = np.column_stack([np.bincount(cell, column) / np.bincount(cell) for column in points.T])
     distances = squared_distances(centres, centres)
     inside = np.concatenate([(distances <= (radius * max(1, 2 * width)) ** 2) @ sums for radius in _RADII])
     everywhere = np.vstack([measures[measures[:, 0] > 0], *([] if elsewhere is None else [elsewhere.measures])])

@@ -11,6 +11,7 @@ from math import comb
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
@@ -28,6 +29,8 @@ _DISSENT = 0.05
 # Nats a row. A patch must differ from calm ground by as much as a push of 0.8 deviations, or noise 1.6 times as great.
 _LEAST_EFFECT = 0.3
 _SURE = 3.0
+# Nats a row. The pieces of one jet differ in strength, so two patches must differ by more than that to be two kinds.
+_OTHER_KIND = 1.5
 _WORTH_A_DEGREE = 0.01
 _SWEEPS, _FLAT_SWEEPS = 16, 4
 
@@ -97,6 +100,22 @@ class GroundSearch:
             if self._surety(found, known) > 0 and any((found.labels[rows] > 0).mean() > 0.5 for rows in proven):
                 return found
         return None
+
+    def split(self, known: Ground, most: int) -> Ground:
+        """`known` with patches that lie apart, and differ in their push or their noise, as kinds of their own."""
+        labels = known.labels.copy()
+        for kind in range(1, known.kinds):
+            own = np.flatnonzero(known.labels == kind)
+            piece = connected_components(self._vicinity.closest[own][:, own], directed=False)[1]
+            largest, *others = (own[piece == number] for number in np.argsort(-np.bincount(piece)))
+            main = Student.of(known.errors[largest], np.ones(len(largest)), centred=False)
+            for rows in (rows for rows in others if len(rows) >= _VOTERS and labels.max() + 1 < most):
+                errors = known.errors[rows]
+                apart = Student.of(errors, np.ones(len(rows)), centred=False)
+                gain = (apart.log_density(errors) - main.log_density(errors)).mean()
+                if gain > _OTHER_KIND and len(np.unique(self._stretches.numbers[rows])) >= 3:
+                    labels[rows] = labels.max() + 1
+        return known if (labels == known.labels).all() else self.settled(labels, known)
 
     def settled(self, labels: Indices, start: Ground) -> Ground:
         """EM from these labels. A row is always judged by a regression that has not seen its stretch."""

@@ -5,6 +5,7 @@ with products a polynomial NARX model. Place enters only slowly, so that it can'
 """
 
 from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +16,16 @@ from staymode.model.ground import slow_functions
 from staymode.model.places import place_states
 from staymode.model.runs import Indices
 from staymode.model.scaling import Scaling, multiplied
-from staymode.model.student import Mask, Stretches, Student
+from staymode.model.student import Mask, Stretches, Student, polynomials
 
 # Each size compiles afresh, so only these are tried.
 HISTORIES = (0, 1, 2, 3, 4, 6, 8, 12)
 MOST_PRODUCTS = 32
 # Nats a row. Memory makes every later call need the past, so it must be worth that; a longer one need only help.
 _WORTH_REMEMBERING, _WORTH_A_TERM = 0.05, 0.01
+# As a share of an output's spread. If the present predicts this well, the past could only mend the polynomial's faults.
+_NEAR_ENOUGH = 0.02
+_MOST_TERMS = 130
 _SHORTLIST = 24
 _FEWEST_ROWS, _MOST_ROWS = 200, 2048
 
@@ -66,6 +70,8 @@ def choose_memory(
     If `fixed`, the history is all that the regressors have.
     """
     longest = int(regressors.lags.max())
+    if not fixed and _present_suffices(regressors, y, weights, stretches):
+        return 0, np.empty((0, 3), np.int64)
     present = _products(regressors, y, weights, stretches, 0, np.empty((0, 3), np.int64))
     history = longest if fixed else _history(regressors, y, weights, stretches, present)
     if not history:
@@ -74,6 +80,15 @@ def choose_memory(
     if not fixed and len(products) > len(present):
         history = _history(regressors, y, weights, stretches, products)
     return history, products[regressors.lags_in(products) <= history]
+
+
+def _present_suffices(regressors: Regressors, y: Floats, weights: Floats, stretches: Stretches) -> bool:
+    """Whether some smooth function of the present, places and all, predicts next to perfectly."""
+    now = regressors.features[:, regressors.lags == 0]
+    degree = max(n for n in (1, 2, 3) if n == 1 or comb(now.shape[1] + n, n) <= min(_MOST_TERMS, len(y) / 10))
+    design = polynomials(now, degree)
+    errors = stretches.errors(design, y, stretches.robust_weights(design, y, weights))
+    return bool(Student.of(errors, weights).scale.max() < _NEAR_ENOUGH)
 
 
 def with_products(scaling: Scaling, x: Floats, y: Floats, stretch: int) -> Scaling:

@@ -176,10 +176,16 @@ def fit_with_memory(chain: Chain) -> Mixture | None:
             return None
         search = GroundSearch(*chain.regressors.design(history, products), chain.targets, vicinity)
         again = search.settled(ground.labels, ground)
-        ground = again if len(np.unique(again.labels)) == ground.kinds else ground
+        ground = _unless_emptied(again, ground)
+        ground = _unless_emptied(search.split(ground, modes or MOST_AUTO_MODES), ground)
     units = float(np.log(chain.scaling.output_scale).sum())
     trials = tuple(Trial(each.kinds, float(each.scores.mean()) - units, "") for each in found)
     return _mixture(chain, _scaling(chain, history, products), ground, modes or ground.kinds, priors, trials)
+
+
+def _unless_emptied(ground: Ground, before: Ground) -> Ground:
+    """EM may leave a kind with no rows, and then the map `before` it stands."""
+    return ground if len(np.unique(ground.labels)) == ground.log_priors.shape[1] else before
 
 
 def _scaling(chain: Chain, history: int, products: NDArray[np.int64]) -> Scaling:

@@ -44,7 +44,7 @@ def with_news(old: Audit, new: Audit) -> tuple[Mixture, Indices, Mask]:
     if expected.any():
         surprises = _surprises(new, new_errors, expected, usual)
         # A known patch's edge is no news, unless the patch has moved away.
-        standing = ~at_home & ~_beside(before, now[labels == home])
+        standing = (old.labels != home) & ~_beside(before, now[labels == home])
         faint = set(mixture.gate_inputs) <= set(old.places)
         if found := find_gathering(now[expected], surprises, faint=faint, known=before[standing], elsewhere=elsewhere):
             patch = np.isin(np.arange(len(now)), np.flatnonzero(expected)[found.rows])

@@ -33,10 +33,12 @@ class Residuals:
     inside: float
 
     @classmethod
-    def of(cls, errors: Floats, inputs: Floats, repeats: Mask, glitches: Mask) -> "Residuals":
+    def of(cls, errors: Floats, inputs: Floats, repeats: Mask, glitches: Mask, history: int) -> "Residuals":
         """From standardised `errors`. `repeats` follow on from the last row, and `glitches` never moved the system."""
         wild = np.abs(errors).max(axis=1) > _TAIL
-        jolts = errors[wild & ~(repeats & np.roll(wild, 1)) & ~glitches]
+        # A jolt spoils the rows that remember it too, so only the first of a burst counts.
+        follows = np.convolve(wild, np.append(0, np.ones(history + 2)))[: len(wild)] > 0 if len(wild) else wild
+        jolts = errors[wild & ~(repeats & follows) & ~glitches]
         ordinary = np.where(wild[:, None], 0, errors)
         return cls(
             jolts[:: 1 + len(jolts) // MOST_TAILS],
