@@ -1,6 +1,6 @@
 """Seeded systems with a known truth, each taken from its log to a fit, a plan and true flights.
 
-    python benchmarks/proving_ground.py [vehicles] [cases] [--first-seed 1000] [--count 100] [--only NAME ...]
+    python benchmarks/proving_ground.py [vehicles] [cases] [promises] [--first-seed 1000] [--count 100] [--only NAME ...]
 
 Seeds under 1,000 are for tuning. Figures are reported from the others.
 """
@@ -10,6 +10,7 @@ import argparse
 import numpy as np
 from common import table
 from ground import certificate_cases, refusal_cases, vehicle_cases
+from ground.promises import DELTAS, try_problems
 from ground.trial import try_vehicle
 from ground.vehicles import random_vehicle
 from tqdm import tqdm
@@ -65,13 +66,39 @@ def cases(args):
     table(f"Seeds {seeds[0]} to {seeds[-1]}", ("Case", "Right"), rows)
 
 
+def promises(args):
+    seeds = range(args.first_seed, args.first_seed + args.count // 2)
+    results = [result for seed in tqdm(seeds, disable=None) for result in try_problems(seed)]
+    groups = {"All": results} | {f"Delta {delta}": [r for r in results if r.delta == delta] for delta in DELTAS}
+    groups |= {name: [r for r in results if r.family == name] for name in sorted({r.family for r in results})}
+
+    def rows():
+        for name, own in groups.items():
+            certified, roomy = [r for r in own if r.certified], [r.certified for r in own if r.roomy]
+            broken, astray = sum(r.broken for r in certified), sum(r.tolerances > 2 for r in certified)
+            yield name, len(own), len(certified), broken, astray, f"{sum(roomy)} of {len(roomy)}"
+
+    header = (
+        "Problems",
+        "Count",
+        "Certified",
+        "Fly worse than promised",
+        "End over two tolerances away",
+        "Roomy ones certified",
+    )
+    table(f"Seeds {seeds[0]} to {seeds[-1]}", header, rows())
+
+
 def main():
-    parts = {part.__name__: part for part in (vehicles, cases)}
+    parts = {part.__name__: part for part in (vehicles, cases, promises)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{' or '.join(parts)}; by default all")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument(
-        "--count", type=int, default=100, help="vehicles with a jet; each case gets a tenth as many seeds"
+        "--count",
+        type=int,
+        default=100,
+        help="vehicles with a jet; cases get a tenth as many seeds, and promises five times as many problems",
     )
     parser.add_argument("--only", nargs="+", metavar="NAME", help="the cases to run")
     args = parser.parse_args()

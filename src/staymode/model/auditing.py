@@ -225,7 +225,7 @@ def _missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mas
     if own.sum() < 50:
         return None
     surprises = Surprises.of(audit.errors[0][own], audit.errors[1][own], audit.rows.repeats_among(own))
-    spaces = [mixture.gate_inputs]
+    surprises, spaces = replace(surprises, history=mixture.history), [mixture.gate_inputs]
     if design.prior.inputs is None:
         rates = [index for index in range(design.states) if index not in audit.places]
         for group in (audit.places, rates, range(design.states, mixture.scaling.present)):
@@ -235,14 +235,24 @@ def _missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mas
         columns = np.flatnonzero(np.isin(owners, inputs))
         points = audit.features[:, columns] / design.resolution(inputs, columns, audit.features[own][:, columns])
         in_place = set(inputs) <= set(audit.places)
-        # Landings and reversals jolt a vehicle now and then under particular commands, which makes those no mode.
-        least_rate = 0.5 if mixture.history and not in_place else 0.0
+        # Landings, reversals and commands that change within a step all jolt a vehicle under particular commands.
+        # With memory, then, speeds or controls make a mode only where most steps miss by half a usual step.
+        gross = bool(mixture.history) and not in_place
+        judged = (
+            replace(
+                surprises,
+                strikes=surprises.strikes
+                & (np.abs(audit.errors[0][own][:, audit.places or slice(None)]).max(axis=1) > 0.5),
+            )
+            if gross
+            else surprises
+        )
         known = (
             np.vstack([points[audit.labels != home], points[hazards], others])
             if inputs == mixture.gate_inputs
             else None
         )
-        if gathering := find_gathering(points[own], surprises, faint=in_place, least_rate=least_rate, known=known):
+        if gathering := find_gathering(points[own], judged, faint=in_place, least_rate=0.5 * gross, known=known):
             found.append((gathering, inputs))
     if not found:
         return None

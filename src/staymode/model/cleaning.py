@@ -48,16 +48,18 @@ def lingering(places: Floats, stretches: NDArray[np.intp], luck: Floats) -> Mask
 
 def glitched(data: Transitions, history: int) -> Mask:
     """The rows spoiled by a jump that the next few steps undo, as when a tracker loses its marker. Nothing moved."""
-    depth, increments = depths(data), data.increments / (data.increments.std(axis=0) + 1e-300)
-    usual = np.roll(increments, 1, axis=0) * (history > 0)
-    jolts = np.linalg.norm(increments - usual, axis=1)
-    jumps = np.flatnonzero((jolts > 4 * np.median(jolts)) & np.append(data.continues, False))
-    later = np.arange(_GLITCH_STEPS + 1)
-    ahead = np.minimum(jumps[:, None] + later, len(data) - 1)
-    strays = np.linalg.norm((increments[ahead] - usual[jumps, None]).cumsum(axis=1), axis=2)
-    undone = ((depth[ahead] == depth[jumps, None] + later) & (strays < strays[:, :1] / 2)).any(axis=1)
-    spoiled = np.zeros(len(data), bool)
-    spoiled[np.minimum(jumps[undone, None] + np.arange(history + _GLITCH_STEPS + 1), len(data) - 1)] = True
+    spoiled, depth = np.zeros(len(data), bool), depths(data)
+    increments = data.increments / (data.increments.std(axis=0) + 1e-300)
+    path = np.vstack([0 * increments[:1], increments.cumsum(axis=0)])
+    for back in range(1, _GLITCH_STEPS + 1):
+        # Rows that have a step before them, and one after the step that would bring them back.
+        rows = np.flatnonzero(depth >= back + 2) - back - 1
+        if len(rows):
+            usual = (increments[rows - 1] + increments[rows + back + 1]) / 2 * (history > 0)
+            jolts = np.linalg.norm(increments[rows] - usual, axis=1)
+            left = np.linalg.norm(path[rows + back + 1] - path[rows] - (back + 1) * usual, axis=1)
+            undone = rows[(jolts > 4 * np.median(jolts)) & (left < jolts / 2)]
+            spoiled[np.minimum(undone[:, None] + np.arange(history + back + 1), len(data) - 1)] = True
     return spoiled
 
 

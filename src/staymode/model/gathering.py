@@ -15,7 +15,7 @@ from scipy.special import xlogy
 from staymode.data import Floats
 from staymode.gp.kernels import squared_distances
 from staymode.gp.points import cells
-from staymode.model.runs import Indices
+from staymode.model.runs import Indices, aftermath
 from staymode.model.student import Mask
 
 # Nats. Over the thousands of balls tried, chance alone reaches this in about one log in a thousand.
@@ -33,11 +33,15 @@ _CLEARING = 4.0
 
 @dataclass(frozen=True)
 class Surprises:
-    """Scaled `errors` of one mode, over their usual size: `standardised`. `repeats` follow on from the row before."""
+    """Scaled `errors` of one mode, over their usual size: `standardised`. `repeats` follow on from the row before.
+
+    A jolt spoils up to `history` further rows, which remember it.
+    """
 
     standardised: Floats
     strikes: Mask
     repeats: Mask
+    history: int = 0
 
     @classmethod
     def of(cls, errors: Floats, variances: Floats, repeats: Mask, usual: Floats | None = None) -> "Surprises":
@@ -51,13 +55,13 @@ class Surprises:
     @property
     def onsets(self) -> Mask:
         """The strikes that begin a burst. One jolt can spoil several rows running, and counts once."""
-        return self.strikes & ~(self.repeats & np.roll(self.strikes, 1))
+        return self.strikes & ~aftermath(self.strikes, self.repeats, self.history)
 
     @property
     def measures(self) -> Floats:
         """For each row: 1, whether it counts as a trial and as a strike, its error's size, and its error."""
         clipped = self.standardised.clip(-4, 4)
-        trials = self.onsets | ~self.strikes
+        trials = ~aftermath(self.strikes, self.repeats, self.history)
         return np.column_stack(
             [np.ones(len(clipped)), trials, self.onsets, np.log1p((clipped**2).sum(axis=1)), clipped]
         )
@@ -133,9 +137,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
         return xlogy(strikes, strikes / trials) + xlogy(sums[..., 1] - strikes, 1 - strikes / trials)
 
     total, (rate, rest) = everywhere.sum(axis=0), _rates(inside, everywhere)
-    distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (
-        1 - (inside[:, 1] - inside[:, 2]) / np.maximum(inside[:, 0], 1) >= least_rate
-    )
+    distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (rate >= least_rate)
     return distinct * (likelihood(inside) + likelihood(total - inside) - likelihood(total))
 
 

@@ -22,13 +22,16 @@ from staymode.model.student import Mask, Stretches, Student, polynomials
 DEGREES = (0, 1, 3)
 # The rows that vote on each row's prior cover about one patch. The nearest third of them decide its label.
 _VOTERS, _ROWS_A_VOTER = 32, 128
-# Ground is calm only if it is clearly so: the edge of a patch is part of the patch.
-_CALM_VOTE = 0.7
+# A calm row has this share of its closest rows' votes. If a smaller share of the rows around it are in a patch, its
+# closest rows must also favour calm by this share of what calm rows usually do.
+_CALM_VOTE, _BESIDE, _CLEARED = 0.5, 0.05, 2 / 3
 # However unanimous its neighbours, a row may be of any kind, with this multiple of that kind's overall share.
 _DISSENT = 0.05
 # Nats a row. A patch must differ from calm ground by as much as a push of 0.8 deviations, or noise 1.6 times as great.
 _LEAST_EFFECT = 0.3
 _SURE = 3.0
+# In resolutions, the spread of the rows in a disc half a resolution wide.
+_NARROWEST = 0.18
 # Nats a row. The pieces of one jet differ in strength, so two patches must differ by more than that to be two kinds.
 _OTHER_KIND = 1.5
 _WORTH_A_DEGREE = 0.01
@@ -105,15 +108,13 @@ class GroundSearch:
         """`known` with patches that lie apart, and differ in their push or their noise, as kinds of their own."""
         labels = known.labels.copy()
         for kind in range(1, known.kinds):
-            own = np.flatnonzero(known.labels == kind)
-            piece = connected_components(self._vicinity.closest[own][:, own], directed=False)[1]
-            largest, *others = (own[piece == number] for number in np.argsort(-np.bincount(piece)))
+            largest, *others = self._pieces(np.flatnonzero(known.labels == kind))
             main = Student.of(known.errors[largest], np.ones(len(largest)), centred=False)
             for rows in (rows for rows in others if len(rows) >= _VOTERS and labels.max() + 1 < most):
                 errors = known.errors[rows]
                 apart = Student.of(errors, np.ones(len(rows)), centred=False)
                 gain = (apart.log_density(errors) - main.log_density(errors)).mean()
-                if gain > _OTHER_KIND and len(np.unique(self._stretches.numbers[rows])) >= 3:
+                if gain > _OTHER_KIND and self._is_ground(rows) and self._apart(rows, largest):
                     labels[rows] = labels.max() + 1
         return known if (labels == known.labels).all() else self.settled(labels, known)
 
@@ -135,13 +136,22 @@ class GroundSearch:
                 shares /= shares.sum(axis=1, keepdims=True)
             if sweep > _FLAT_SWEEPS and np.abs(shares - before).sum() < 0.01 * shares[:, 1:].sum() + 0.5:
                 break
-        votes = self._vicinity.closest @ shares
-        labels = np.where(votes[:, 0] > _CALM_VOTE, 0, 1 + votes[:, 1:].argmax(axis=1))
+        labels = self._labels(shares, evidence)
         # Gusts last, and a regression on all the rows has learned that. For a fair contest the patches may use it too.
         persistence = np.column_stack([np.ones(len(errors)), errors - start.errors])
         in_patches = self._stretches.errors(persistence, errors, 1 - shares[:, 0] + 1e-4)
         scores = np.logaddexp.reduce(np.log(priors) + _evidence(errors, in_patches, shares), axis=1)
         return Ground(labels, errors, np.log(priors), scores)
+
+    def _labels(self, shares: Floats, evidence: Floats) -> Indices:
+        """Ground is calm only if it is clearly so. The edge of a patch, where it is at half strength, is part of it."""
+        closest, others = self._vicinity.closest, self._vicinity.others
+        votes, odds = closest @ shares, evidence[:, 1:].max(axis=1) - evidence[:, 0]
+        odds = np.minimum(odds, 0)  # One violent row doesn't outweigh many calm ones.
+        doubtful = closest @ odds > _CLEARED * np.average(odds, weights=shares[:, 0] + 1e-12)
+        beside = closest @ (others @ shares[:, 1:])
+        calm = (votes[:, 0] > _CALM_VOTE) & ~(doubtful & (beside.sum(axis=1) > _BESIDE))
+        return np.where(calm, 0, 1 + (votes[:, 1:] + beside).argmax(axis=1))
 
     def _calm_errors(self, weights: Floats, trusted: Floats, degrees: int) -> Floats:
         """Under the best of the first so many `DEGREES`."""
@@ -167,13 +177,30 @@ class GroundSearch:
 
     def _weight_of_patch(self, found: Ground, known: Ground) -> float:
         """The nats by which the new patch's rows differ from calm ones, or 0 if it isn't distinct and apart."""
-        new, places = found.labels == known.kinds, self._vicinity.places
-        if len(np.unique(self._stretches.numbers[new])) < 3 or new.sum() < _VOTERS / 3 or not found.calm.any():
+        new = found.labels == known.kinds
+        if not (found.calm.any() and any(map(self._is_ground, self._pieces(np.flatnonzero(new))))):
             return 0.0
-        effects = (found.noise(known.kinds).log_density(found.errors) - found.noise(0).log_density(found.errors))[new]
-        # What lies within a resolution of a known patch is its fringe.
-        apart = known.kinds == 1 or np.median(KDTree(places[known.labels > 0]).query(places[new])[0]) > 1
+        calm, patch = found.noise(0), found.noise(known.kinds)
+        # Being quieter than calm ground, as a landing pad is, is no disturbance.
+        patch = Student(patch.centre, np.maximum(patch.scale, calm.scale))
+        effects = patch.log_density(found.errors[new]) - calm.log_density(found.errors[new])
+        apart = self._apart(np.flatnonzero(new), np.flatnonzero(known.labels))
         return float(effects.sum()) if apart and effects.mean() > _LEAST_EFFECT else 0.0
+
+    def _pieces(self, rows: Indices) -> list[Indices]:
+        """The rows in connected pieces, largest first."""
+        piece = connected_components(self._vicinity.closest[rows][:, rows], directed=False)[1]
+        return [rows[piece == number] for number in np.argsort(-np.bincount(piece))]
+
+    def _apart(self, rows: Indices, others: Indices) -> bool:
+        """What lies within a resolution of a patch is its fringe, and no patch of its own."""
+        places = self._vicinity.places
+        return bool(np.median(KDTree(places[others]).query(places[rows])[0]) > 1)
+
+    def _is_ground(self, rows: Indices) -> bool:
+        """Whether several stretches crossed these rows, and they have some width, unlike a spot where one landed."""
+        crossings, width = len(np.unique(self._stretches.numbers[rows])), self._vicinity.places[rows].std(axis=0)
+        return crossings >= 3 and len(rows) >= _VOTERS / 3 and bool(np.linalg.norm(width) > _NARROWEST)
 
     def _surety(self, found: Ground, known: Ground) -> float:
         """The gain in held-out score, in its own standard errors."""

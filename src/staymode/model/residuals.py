@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.model.runs import aftermath
 from staymode.model.student import Mask
 
 HORIZONS = (4, 16, 64)
@@ -36,9 +37,7 @@ class Residuals:
     def of(cls, errors: Floats, inputs: Floats, repeats: Mask, glitches: Mask, history: int) -> "Residuals":
         """From standardised `errors`. `repeats` follow on from the last row, and `glitches` never moved the system."""
         wild = np.abs(errors).max(axis=1) > _TAIL
-        # A jolt spoils the rows that remember it too, so only the first of a burst counts.
-        follows = np.convolve(wild, np.append(0, np.ones(history + 2)))[: len(wild)] > 0 if len(wild) else wild
-        jolts = errors[wild & ~(repeats & follows) & ~glitches]
+        jolts = errors[wild & ~aftermath(wild, repeats, history) & ~glitches]
         ordinary = np.where(wild[:, None], 0, errors)
         return cls(
             jolts[:: 1 + len(jolts) // MOST_TAILS],

@@ -21,6 +21,13 @@ def stretch_numbers(data: Transitions, longest: int) -> Indices:
     return np.cumsum(depths(data) % longest == 0) - 1
 
 
+def aftermath(jolted: NDArray[np.bool_], repeats: NDArray[np.bool_], history: int) -> NDArray[np.bool_]:
+    """The rows that a jolt spoils after its own: the next, and any that remember it. `repeats` follow on."""
+    rows = np.arange(len(jolted))
+    since = rows - np.maximum.accumulate(np.where(np.roll(jolted, 1) & (rows > 0), rows, -len(rows) - history - 1))
+    return repeats & (since <= history)
+
+
 def moves(data: Transitions) -> Floats:
     """What is remembered of each row: its increment, then its control."""
     return data.increments if data.controls is None else np.hstack([data.increments, data.controls])

@@ -8,6 +8,7 @@ from staymode.data import Floats
 from staymode.gp.runtime import Array, namespace, pytree, static
 
 NO_OWNER = -1
+_FARTHEST = 1.2
 
 
 @pytree
@@ -83,5 +84,6 @@ class Scaling:
 def multiplied(features: Array, products: Array) -> Array:
     """For each row of `products`, the product of the three features that it lists. -1 stands for the number 1."""
     xp = namespace(features)
-    padded = xp.concatenate([features, xp.ones((*features.shape[:-1], 1))], axis=-1)
+    # Far outside the data a polynomial runs away, and would take a simulated flight with it.
+    padded = xp.concatenate([xp.clip(features, -_FARTHEST, _FARTHEST), xp.ones((*features.shape[:-1], 1))], axis=-1)
     return padded[..., products[:, 0]] * padded[..., products[:, 1]] * padded[..., products[:, 2]]

@@ -51,6 +51,8 @@ class Checks:
         return cls(model, data, held_out, forecasts, residual_correlations(model, data), disturbance)
 
     def findings(self) -> Iterator[Finding]:
+        if fault := self.model.fault():
+            yield Finding("fail", "The model fails its own checks, and certifies nothing.", f"{fault}.")
         yield _memory(self.model, self.correlations, len(followed(self.data)))
         if self.held_out is None:
             detail = f"It needs {rows_needed(self.model)} rows, and there are {len(self.data)}."
@@ -85,8 +87,7 @@ def _memory(model: Model, correlations: Floats | None, pairs: int) -> Finding:
     missing = "velocity" if model.schema.control else "velocity or the controls"
     detail = (
         f"{figure}. The state is missing something, such as {missing}, so the modes may reflect how the "
-        "system was driven rather than where it was. Certificates allow for errors that persist, but "
-        "not for modes that are wrong. Add the missing columns and fit again."
+        "system was driven rather than where it was. Add the missing columns and fit again."
     )
     level: Level = "fail" if value > _STRONG_CORRELATION else "caution"
     return Finding(level, "Errors carry over from step to step.", detail)
