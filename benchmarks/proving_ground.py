@@ -1,6 +1,6 @@
 """Seeded systems with a known truth, each taken from its log to a fit, a plan and true flights.
 
-    python benchmarks/proving_ground.py [vehicles] [cases] [promises] [--first-seed 1000] [--count 100] [--only NAME ...]
+    python benchmarks/proving_ground.py [vehicles] [cases] [promises] [--first-seed 1000] [--count 100] [--only NAME]
 
 Seeds under 1,000 are for tuning. Figures are reported from the others.
 """
@@ -98,7 +98,7 @@ def main():
         "--count",
         type=int,
         default=100,
-        help="vehicles with a jet; cases get a tenth as many seeds, and promises five times as many problems",
+        help="of vehicles with a jet; the other parts scale with it",
     )
     parser.add_argument("--only", nargs="+", metavar="NAME", help="the cases to run")
     args = parser.parse_args()

@@ -1,8 +1,8 @@
-"""A real DJI Tello flying past a fan: the thesis's figures 3.8 to 3.10.
+"""A real DJI Tello flying past a fan: the map from its raw logs, and the thesis's figures 3.8 to 3.10.
 
     STAYMODE_DATA=folder python examples/tello.py [--out .]
 
-The folder holds tello/transitions.csv, from Aidan Scannell's mogpe.
+The folder holds tello/vicon-data-*.csv and tello/transitions.csv, from Aidan Scannell's mogpe.
 """
 
 import argparse
@@ -37,13 +37,31 @@ def save_maps(path, panels, columns, places, data):
     print(f"wrote {path}")
 
 
+def save_raw_map(folder, path):
+    """The flights as the tracker logged them, take-off and landing included, over the modes found in them."""
+    log = sm.read_logs(Path(folder, "tello", "vicon-data-*.csv"), state=["vicon_x", "vicon_y"], time="time")
+    model = sm.fit(log)
+    print(model)
+    figure = sm.plot_modes(model)
+    figure.axes[0].plot(*log.states.T, ".", color="0.25", markersize=0.5)
+    figure.axes[0].set(title="Two Tello flights, and the modes found in them", xlabel="x (m)", ylabel="y (m)")
+    figure.axes[0].plot(*FAN, "<", color="white", markeredgecolor="k", markersize=14, zorder=9)
+    figure.axes[0].annotate("fan", FAN, xytext=(-8, 12), textcoords="offset points", zorder=9)
+    figure.savefig(path, dpi=90)
+    print(f"wrote {path}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for the plots")
     out = parser.parse_args().out
     folder = os.environ.get("STAYMODE_DATA") or sys.exit("Set STAYMODE_DATA to the folder that holds tello/.")
+    out.mkdir(parents=True, exist_ok=True)
+    save_raw_map(folder, out / "tello.png")
+
+    # The thesis's model has no memory.
     data = sm.read_logs(Path(folder, "tello", "transitions.csv"), state=["x", "y"])
-    model = sm.fit(data, modes=2)
+    model = sm.fit(data, modes=2, history=0)
     print(model)
 
     low, high = model.state_limits
@@ -63,7 +81,6 @@ def main():
         "gating function's mean": prediction.gating_mean,
         "gating function's variance": prediction.gating_variance,
     }
-    out.mkdir(parents=True, exist_ok=True)
     save_maps(out / "tello-prediction.png", mixture, 2, places, data)
     save_maps(out / "tello-gate.png", gate, 2, places, data)
     save_maps(out / "tello-experts.png", experts, 4, places, data)

@@ -8,7 +8,7 @@ import pytest
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-@pytest.mark.parametrize("page", ["tutorial-logs.md", "tutorial-gymnasium.md", "regression.md"])
+@pytest.mark.parametrize("page", ["tutorial-logs.md", "vehicles.md", "tutorial-gymnasium.md", "regression.md"])
 def test_a_tutorials_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text(encoding="utf-8"), re.M | re.S)

@@ -53,7 +53,7 @@ class Summary(Printable):
             share = f"{mode.share:.1%}" if mode.share >= 1e-3 else "under 0.1%"
             lines.append(f"  mode {index}: " + (f"{share} of rows, {figures}" if mode.share else "no rows"))
         if self.stride > 1:
-            lines.append(f"Each step spans {self.stride} logged rows, under the mean of their controls")
+            lines.append(f"Each step spans {self.stride} logged rows")
         if self.memory:
             lines.append(str(self.memory))
         how = "leave-one-out" if self.stretch == 1 else f"stretches of {self.stretch} steps"
