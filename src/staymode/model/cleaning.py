@@ -3,10 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from staymode.data import Floats
+from staymode.data import Floats, Transitions
 from staymode.gp.points import cells
+from staymode.model.runs import depths
 
 Mask = NDArray[np.bool_]
+
+# A tracker that loses its marker has it back within this many steps.
+_GLITCH_STEPS = 3
 
 
 def far_flung(values: Floats, gap: float) -> Mask:
@@ -40,6 +44,23 @@ def lingering(places: Floats, stretches: NDArray[np.intp], luck: Floats) -> Mask
     visit = cells(np.column_stack([places, stretches]), 0.5)
     counts = np.bincount(visit)
     return luck * counts[visit] >= 2 * np.median(counts)
+
+
+def glitched(data: Transitions, history: int) -> Mask:
+    """The rows spoiled by a jump that the next few steps undo, as when a tracker loses its marker. Nothing moved."""
+    spoiled, depth = np.zeros(len(data), bool), depths(data)
+    increments = data.increments / (data.increments.std(axis=0) + 1e-300)
+    path = np.vstack([0 * increments[:1], increments.cumsum(axis=0)])
+    for back in range(1, _GLITCH_STEPS + 1):
+        # Rows that have a step before them, and one after the step that would bring them back.
+        rows = np.flatnonzero(depth >= back + 2) - back - 1
+        if len(rows):
+            usual = (increments[rows - 1] + increments[rows + back + 1]) / 2 * (history > 0)
+            jolts = np.linalg.norm(increments[rows] - usual, axis=1)
+            left = np.linalg.norm(path[rows + back + 1] - path[rows] - (back + 1) * usual, axis=1)
+            undone = rows[(jolts > 4 * np.median(jolts)) & (left < jolts / 2)]
+            spoiled[np.minimum(undone[:, None] + np.arange(history + back + 1), len(data) - 1)] = True
+    return spoiled
 
 
 def rounding_variance(column: Floats) -> float:

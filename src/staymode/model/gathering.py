@@ -15,7 +15,7 @@ from scipy.special import xlogy
 from staymode.data import Floats
 from staymode.gp.kernels import squared_distances
 from staymode.gp.points import cells
-from staymode.model.runs import Indices
+from staymode.model.runs import Indices, aftermath
 from staymode.model.student import Mask
 
 # Nats. Over the thousands of balls tried, chance alone reaches this in about one log in a thousand.
@@ -33,11 +33,15 @@ _CLEARING = 4.0
 
 @dataclass(frozen=True)
 class Surprises:
-    """Scaled `errors` of one mode, over their usual size: `standardised`. `repeats` follow on from the row before."""
+    """Scaled `errors` of one mode, over their usual size: `standardised`. `repeats` follow on from the row before.
+
+    A jolt spoils up to `history` further rows, which remember it.
+    """
 
     standardised: Floats
     strikes: Mask
     repeats: Mask
+    history: int = 0
 
     @classmethod
     def of(cls, errors: Floats, variances: Floats, repeats: Mask, usual: Floats | None = None) -> "Surprises":
@@ -51,13 +55,13 @@ class Surprises:
     @property
     def onsets(self) -> Mask:
         """The strikes that begin a burst. One jolt can spoil several rows running, and counts once."""
-        return self.strikes & ~(self.repeats & np.roll(self.strikes, 1))
+        return self.strikes & ~aftermath(self.strikes, self.repeats, self.history)
 
     @property
     def measures(self) -> Floats:
         """For each row: 1, whether it counts as a trial and as a strike, its error's size, and its error."""
         clipped = self.standardised.clip(-4, 4)
-        trials = self.onsets | ~self.strikes
+        trials = ~aftermath(self.strikes, self.repeats, self.history)
         return np.column_stack(
             [np.ones(len(clipped)), trials, self.onsets, np.log1p((clipped**2).sum(axis=1)), clipped]
         )
@@ -65,9 +69,11 @@ class Surprises:
     @property
     def dependence(self) -> float:
         """The rows that are worth one independent row, where errors carry over."""
-        later, clipped = np.flatnonzero(self.repeats), self.standardised.clip(-4, 4)
-        carried = (clipped[later] * clipped[later - 1]).sum(axis=0) / ((clipped**2).sum(axis=0) + 1e-9)
-        return float((1 + (most := np.clip(carried.max(), 0, 0.99))) / (1 - most))
+        # Signs alone, so that a patch's own lasting errors count for little.
+        later, signs = np.flatnonzero(self.repeats), np.sign(self.standardised)
+        agreement = (signs[later] * signs[later - 1]).sum(axis=0).max() / len(signs)
+        correlation = np.clip(np.sin(np.pi / 2 * agreement), 0, 0.99)
+        return float((1 + correlation) / (1 - correlation))
 
 
 class Gathering(NamedTuple):
@@ -97,8 +103,8 @@ def find_gathering(
         measures = measures * (KDTree(known).query(points, distance_upper_bound=1)[0] > 1)[:, None]
     while (cell := cells(points, width)).max() >= _MOST_CELLS:
         width *= 1.4
-    sums, centres = (np.column_stack([np.bincount(cell, column) for column in own.T]) for own in (measures, points))
-    centres = centres / np.bincount(cell)[:, None]
+    sums = np.column_stack([np.bincount(cell, column) for column in measures.T])
+    centres = np.column_stack([np.bincount(cell, column) / np.bincount(cell) for column in points.T])
     distances = squared_distances(centres, centres)
     inside = np.concatenate([(distances <= (radius * max(1, 2 * width)) ** 2) @ sums for radius in _RADII])
     everywhere = np.vstack([measures[measures[:, 0] > 0], *([] if elsewhere is None else [elsewhere.measures])])
@@ -131,9 +137,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
         return xlogy(strikes, strikes / trials) + xlogy(sums[..., 1] - strikes, 1 - strikes / trials)
 
     total, (rate, rest) = everywhere.sum(axis=0), _rates(inside, everywhere)
-    distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (
-        1 - (inside[:, 1] - inside[:, 2]) / np.maximum(inside[:, 0], 1) >= least_rate
-    )
+    distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (rate >= least_rate)
     return distinct * (likelihood(inside) + likelihood(total - inside) - likelihood(total))
 
 
