@@ -1,6 +1,6 @@
 """Whole missions on the proving ground, each judged on true flights.
 
-python benchmarks/missions.py [missions] [slalom] [manoeuvres] [alarms] [policies] [--first-seed 1000] [--count 50]
+python benchmarks/missions.py [missions] [slalom] [manoeuvres] [alarms] [flags] [policies] [--first-seed N]
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from common import table
-from ground import manoeuvre_cases
+from ground import manoeuvre_cases, points
 from ground.mission_cases import fly, lagging_vehicle, maze, random_mission, try_mission
 from ground.trial import breaks_promise
 from ground.vehicles import CALM, IN_JET, Fleet, Vehicle
@@ -98,6 +98,26 @@ def alarms(seeds):
     table("A jet that wasn't logged", header, map(_alarm_row, seeds[: 1 + len(seeds) // 5]))
 
 
+def _flag_row(seed):
+    """A disc of calm ground across the way, in which a flag is raised at every step or at one in three."""
+    rng, world = np.random.default_rng(seed), points.World()
+    log, inside, share = (
+        world.log(seed),
+        points.disc(rng.uniform(0.4, 1.2), rng.normal(0, 0.2, 2)),
+        1 / (1 + seed % 2 * 2),
+    )
+    flags = inside(log.states) & (rng.random(len(log)) < share)
+    model = sm.fit(sm.Transitions(log.states, log.controls, log.next_states, unsafe=flags))
+    plan, across = sm.plan(model, points.START, points.TARGET), sm.certify(model, points.START, points.straight())
+    outside = points.World(inside, strikes=0).fly(plan)[0]
+    return seed, f"{share:.0%}", across.reason or "certified", plan.reason or "certified", f"{outside:.1%}"
+
+
+def flags(seeds):
+    header = "Seed", "Steps flagged", "Straight across", "Plan", "Flights that keep out"
+    table("Flags on calm ground", header, map(_flag_row, seeds[: 1 + len(seeds) // 5]))
+
+
 def _exported(result, start):
     """The greatest difference from the library's controls, and the µs that a step takes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -139,7 +159,7 @@ def policies(seeds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (missions, slalom, manoeuvres, alarms, policies)}
+    parts = {part.__name__: part for part in (missions, slalom, manoeuvres, alarms, flags, policies)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[[], *parts], metavar="PART")
     parser.add_argument("--first-seed", type=int, default=1000)

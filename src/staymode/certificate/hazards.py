@@ -6,12 +6,13 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
+from staymode.certificate.flags import flagged_steps
 from staymode.data import Floats
 from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array
 from staymode.model.reach import FLANK, reach
 from staymode.model.survey import UNSEEN, Survey
-from staymode.rollout.sampling import Flown
+from staymode.rollout.sampling import Flown, Worlds
 from staymode.rollout.setting import Setting
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
@@ -20,7 +21,7 @@ _OVERHANG = 0.05
 _LOOKS_EVERY = 0.4
 
 
-CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits", "rate_limits", "obstacle")
+CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits", "rate_limits", "obstacle", "unsafe")
 _MOST_CHECKS = 64
 _PROBES = 6
 
@@ -32,7 +33,7 @@ class Hazards(NamedTuple):
 
 
 def find_hazards(
-    setting: Setting, flown: Flown, rng: np.random.Generator, control_bounds: Floats | None = None
+    setting: Setting, flown: Flown, worlds: Worlds, rng: np.random.Generator, control_bounds: Floats | None = None
 ) -> Hazards:
     """A flight fails where the drawn gate says so, where the log doesn't vouch for it, or where a row objects."""
     dynamics, survey, model = setting.host, setting.survey, setting.model
@@ -78,6 +79,8 @@ def find_hazards(
     strange, sides = _outside_the_hull(setting, states, flown.controls)
     causes = [unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven]
     causes += [_too_sudden(setting, flown.controls), _collisions(setting, states, moves)]
+    safety = model.safety
+    causes.append(flagged_steps(safety, worlds.safety, states, moves, rng) if safety else np.zeros_like(broken))
     return Hazards(np.array(causes), bad_state, sides)
 
 

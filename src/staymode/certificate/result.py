@@ -33,6 +33,7 @@ REASONS = {
     "state_limits": ("the path may break the state limits", "Fly it with feedback, or widen the limits"),
     "rate_limits": ("a control changes faster than its rate limit", "Change it more gently, or raise the limit"),
     "obstacle": ("the vehicle may touch an obstacle", "Fly it with feedback, or leave more room there"),
+    "unsafe": ("the path comes near ground that the log flags as unsafe", "Go round it, or log more beside it"),
     "walled_in": ("obstacles close every way that was found", "Move an obstacle, or give a smaller vehicle_radius"),
     "waypoint": ("a waypoint is missed", "Try a longer horizon, or move the waypoint"),
     "step_risk": (

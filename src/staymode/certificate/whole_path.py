@@ -126,7 +126,7 @@ def assess(
     for flights in sorted({1, most, *(2 * 4**look for look in range(7) if 2 * 4**look < most)}):
         while len(tally.ends) < flights:
             flown = fly(setting, law, rng, worlds)
-            tally.add(flown, find_hazards(setting, flown, rng, control_bounds))
+            tally.add(flown, find_hazards(setting, flown, worlds, rng, control_bounds))
         failed, draws = int(tally.failures.sum()), flights * BATCH
         # If even the average world breaks the promise, so do more than a few.
         hopeless = failed > 0 and betaincinv(failed, draws - failed + 1, EXCEPTIONS) > delta + EXCEPTIONS

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _READING = (
     *("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode"),
-    *("where", "heading", "latlon", "body_frame"),
+    *("where", "heading", "latlon", "body_frame", "unsafe"),
 )
 
 
@@ -48,6 +48,7 @@ def add_reading(parser: ArgumentParser, *, required: bool = True) -> None:
     add("--max-gap", type=float, metavar="SECONDS", help="the longest interval between rows to bridge")
     add("--episode", metavar="NAME", help="the column that tells runs in one file apart")
     add("--where", metavar="CONDITIONS", help="the rows to keep, such as 'armed and z < -0.5'")
+    add("--unsafe", metavar="NAME", help="a column that flags the rows where something went wrong")
     add("--heading", metavar="NAMES", default="", help="a quaternion or an angle; it gives the column heading")
     add("--latlon", metavar="NAMES", default="", help="latitude and longitude; they give east and north, in metres")
     add("--origin", metavar="LAT,LON", help="where east and north are 0 (default: amid the first log)")

@@ -239,7 +239,7 @@ class MPC:
         (planned, controls), axes = self._planned, self._detours.roadmap.axes
         pace = travelled(planned[:, axes])[-1] / len(controls)
         # Haste makes up for lost time, but cuts corners that obstacles and marked places don't allow.
-        pace = max(pace, 0.01) if self._detours.marks or self._setting.obstacles else 2 * pace + 0.05
+        pace = max(pace, 0.01) if self._detours.marks or self._setting.hazard_axes else 2 * pace + 0.05
         steps = max(len(self._rest) - self._step, int(min(travelled(route[:, axes])[-1] / pace, limits.HORIZON)) + 1)
         shares = np.linspace(0, 1, steps + 1)
         self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))

@@ -38,6 +38,7 @@ class Schema:
     origin: tuple[float, ...] = ()
     body_frame: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
+    unsafe: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -70,7 +71,7 @@ class Transitions:
     """Rows of (state, control, next state), with optional measured context such as a motor current.
 
     `angles` lists the state columns, by name or index, that wrap at ±π. `dropped` counts, by reason, the
-    rows that a log reader left out.
+    rows that a log reader left out. `unsafe` flags the rows at whose state something went wrong, such as a crash.
     """
 
     def __init__(
@@ -84,6 +85,7 @@ class Transitions:
         dt: float | None = None,
         schema: Schema | None = None,
         dropped: Mapping[str, int] | None = None,
+        unsafe: ArrayLike | None = None,
     ) -> None:
         self.states = as_rows("states", states)
         self.next_states = as_rows("next_states", next_states)
@@ -102,6 +104,7 @@ class Transitions:
         if named != widths:
             raise InputError(f"The schema names {named} state, control and context columns, not {widths}.")
         self.dropped = dict(dropped or {})
+        self.unsafe = None if unsafe is None else _flags(unsafe, len(self))
 
     @property
     def inputs(self) -> Floats:
@@ -118,11 +121,13 @@ class Transitions:
         return (self.next_states[:-1] == self.states[1:]).all(axis=1)
 
     @classmethod
-    def from_inputs(cls, inputs: Floats, next_states: Floats, schema: Schema) -> "Transitions":
+    def from_inputs(
+        cls, inputs: Floats, next_states: Floats, schema: Schema, unsafe: ArrayLike | None = None
+    ) -> "Transitions":
         """The inverse of `inputs`."""
         ends = np.cumsum([len(schema.state), len(schema.control)])
         states, controls, context = np.split(inputs, ends, axis=1)
-        return cls(states, controls, next_states, context=context, schema=schema)
+        return cls(states, controls, next_states, context=context, schema=schema, unsafe=unsafe)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -130,14 +135,19 @@ class Transitions:
     def __getitem__(self, rows: Any) -> "Transitions":
         """The rows picked by a slice, a mask or indices."""
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        controls, context = (None if array is None else array[rows] for array in (self.controls, self.context))
-        return Transitions(self.states[rows], controls, self.next_states[rows], context=context, schema=self.schema)
+        optional = self.controls, self.context, self.unsafe
+        controls, context, unsafe = (None if array is None else array[rows] for array in optional)
+        return Transitions(
+            self.states[rows], controls, self.next_states[rows], context=context, schema=self.schema, unsafe=unsafe
+        )
 
     def __add__(self, other: "Transitions") -> "Transitions":
         """Both sets of rows, under this one's names."""
         other = other.arranged_as(self.schema)
         inputs = np.vstack([self.inputs, other.inputs])
-        return self.from_inputs(inputs, np.vstack([self.next_states, other.next_states]), self.schema)
+        flags = [np.zeros(len(own), bool) if own.unsafe is None else own.unsafe for own in (self, other)]
+        unsafe = None if self.unsafe is None and other.unsafe is None else np.concatenate(flags)
+        return self.from_inputs(inputs, np.vstack([self.next_states, other.next_states]), self.schema, unsafe)
 
     def arranged_as(self, schema: Schema) -> "Transitions":
         """These rows under `schema`: matched by name where the names agree, else by position; from its origin."""
@@ -157,7 +167,7 @@ class Transitions:
         if mine.origin and schema.origin and mine.origin != schema.origin:
             inputs = frames.rebased(inputs, mine.inputs, mine.origin, schema.origin)
             next_states = frames.rebased(next_states, mine.state, mine.origin, schema.origin)
-        return self.from_inputs(inputs[:, order], next_states[:, order[: len(mine.state)]], schema)
+        return self.from_inputs(inputs[:, order], next_states[:, order[: len(mine.state)]], schema, self.unsafe)
 
     def __repr__(self) -> str:
         return f"Transitions({len(self):,} rows, state={self.schema.state}, control={self.schema.control})"
@@ -170,6 +180,13 @@ def _optional(name: str, values: ArrayLike | None, rows: int) -> Floats | None:
     if len(array) != rows:
         raise InputError(f"{name} has {len(array)} rows, but states has {rows}.")
     return array if array.shape[1] else None
+
+
+def _flags(values: ArrayLike, rows: int) -> NDArray[np.bool_]:
+    flags = as_rows("unsafe", values, 1)[:, 0]
+    if len(flags) != rows or not np.isin(flags, (0, 1)).all():
+        raise InputError(f"unsafe must hold one true or false for each of the {rows} rows.")
+    return flags != 0
 
 
 def _default_schema(widths: list[int], angles: Sequence[str | int], dt: float | None) -> Schema:

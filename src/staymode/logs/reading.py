@@ -44,6 +44,7 @@ def read_logs(
     latlon: Names = (),
     origin: ArrayLike | None = None,
     body_frame: Names = (),
+    unsafe: str | None = None,
 ) -> Transitions:
     """Read transitions from files, glob patterns, folders or data frames. A list within a list is one run.
 
@@ -59,6 +60,7 @@ def read_logs(
     latlon: the latitude and longitude, which give the columns `east` and `north`, in metres from `origin`
         (by default a place in the middle of the first log).
     body_frame: a command's forward and sideways parts, which `heading` turns into `world_x` and `world_y`.
+    unsafe: a column that is true or above zero where something went wrong, such as a crash or a slip.
     """
     states = as_names(state)
     marked = set(map(key, as_names(angles)))
@@ -83,6 +85,7 @@ def read_logs(
         origin=() if origin is None else as_latlon("origin", origin),
         body_frame=as_names(body_frame),
         where=conditions.clauses(where),
+        unsafe=unsafe,
     )
     _check_conversions(schema)
     return _read(source, schema, is_first=True)
@@ -95,6 +98,8 @@ def read_like(source: Source, schema: Schema) -> Transitions:
 
 def _read(source: Source, schema: Schema, *, is_first: bool) -> Transitions:
     """Logs that are the `is_first` of their kind may settle parts of `schema`, and must have its time."""
+    if schema.unsafe:
+        return _with_flags(source, schema, schema.unsafe, is_first)
     _check(schema, is_settled=not is_first)
     left_out: Dropped = Counter()
     # Each run gives its pairs, or a function of the step, which is chosen once all the clocks are known.
@@ -129,6 +134,21 @@ def _read(source: Source, schema: Schema, *, is_first: bool) -> Transitions:
     dt = schema.dt or (resample.natural_step(clocks) if clocks else 0.0)
     pairs = (part(dt, schema.max_gap, left_out) if callable(part) else part for part in parts)
     return _assemble(pairs, replace(schema, dt=dt or None), left_out)
+
+
+def _with_flags(source: Source, schema: Schema, column: str, is_first: bool) -> Transitions:
+    """The flag is read as a control is, over the whole of each step, so that a brief one isn't missed."""
+    read = _read(source, replace(schema, control=(*schema.control, column), unsafe=None), is_first=is_first)
+    assert read.controls is not None
+    schema, flags = replace(read.schema, control=read.schema.control[:-1], unsafe=column), read.controls[:, -1] > 1e-9
+    if not schema.next_state:
+        # A run's last row begins no step, and a crash is often just there. Read as a state, its flag is kept.
+        ends = _read(source, replace(schema, state=(*schema.state, column), unsafe=None), is_first=False).next_states
+        flagged = {end[:-1].tobytes() for end in ends[ends[:, -1] > 1e-9]}
+        for row in np.flatnonzero(np.append(~read.continues, True)):
+            flags[row] |= read.next_states[row].tobytes() in flagged
+    rows = read.states, read.controls[:, :-1], read.next_states
+    return Transitions(*rows, context=read.context, schema=schema, dropped=read.dropped, unsafe=flags)
 
 
 def _settled(log: Log, schema: Schema, is_first: bool) -> Schema:

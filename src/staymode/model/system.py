@@ -23,6 +23,7 @@ from staymode.model.news import with_news
 from staymode.model.prediction import Prediction
 from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.runs import Indices, depths, lengthened, memories, moves
+from staymode.model.safety import Safety, learn_safety, updated_safety
 from staymode.model.stepping import longer_stride, too_fine_to_plan
 from staymode.model.summary import Summary, summarise
 from staymode.model.survey import UNSEEN
@@ -47,6 +48,7 @@ class Model:
     `sample` holds at most `SAMPLE_ROWS` of the transitions, in runs, for plots and reports.
     `persistence` is each state's correlation between one step's noise and the next's. Certificates draw
     their noise with it, because errors that persist add up faster than independent ones.
+    `safety` is learned from the rows that were flagged unsafe, if any were.
     """
 
     mixture: Mixture
@@ -54,6 +56,7 @@ class Model:
     sample: Transitions
     persistence: Floats
     nominal: Nominal | None = None
+    safety: Safety | None = None
 
     @property
     def modes(self) -> int:
@@ -173,13 +176,14 @@ class Model:
             as_count("surprises", surprises, self.modes - 1, least=0)
         if not len(_checked(data)):
             return self
+        safety = updated_safety(self.safety, self.mixture, self.sample, data)
         data = self.steps(data)
         if surprises is None:
-            return self._following(data)
+            return replace(self._following(data), safety=safety)
         mixture = update_mixture(self.mixture, *self.rows(data), surprises=surprises)
         if self.mixture.coverage:
             mixture = self._audit(data, learned=False).covering(mixture)
-        return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)))
+        return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)), safety=safety)
 
     @numerical
     def _following(self, data: Transitions) -> "Model":
@@ -351,7 +355,7 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
     """`fit`, with every one of `Options` open."""
     if isinstance(objective, str):
         require_choice("objective", objective, ["fast", "tight", "further", "further2"])
-    log, stride = _Log.of(data, nominal, settings), 1
+    log, stride, logged = _Log.of(data, nominal, settings), 1, data
     if (longer := 1 if settings.get("wary") else longer_stride(data)) > 1:
         slower = _Log.of(lengthened(data, longer)[0], nominal, settings)
         if too_fine_to_plan(data) or needs_memory(slower.chain) or needs_memory(log.chain):
@@ -371,6 +375,7 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
     set_aside = {why: count for why, count in counts.items() if count}
     record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)
     model = Model(replace(mixture, record=record), schema, _runs(data), np.zeros(len(schema.state)), nominal)
+    model = replace(model, safety=learn_safety(mixture, logged))
     if (correlations := model.error_correlations(model.sample)) is None:
         return model
     chance = 2 / np.sqrt(model.sample.continues.sum())

@@ -53,7 +53,7 @@ class Geodesic:
 
     def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
         setting, axes = problem.setting, route_axes(problem.setting)
-        if setting.obstacles or len(problem.via) or problem.guess is not None:
+        if setting.hazard_axes or len(problem.via) or problem.guess is not None:
             return Energy(self.metric_weight).draft(problem, route, caution)
         curve, converged = route, True
         gated = set(axes) <= set(setting.model.mixture.gate_inputs)  # Or else the metric has nothing to say of them.

@@ -51,8 +51,7 @@ def in_another_mode(setting: Setting, state: Floats) -> bool:
 
 def route_axes(setting: Setting) -> Array:
     """The states in which routes are drawn. The rest follow the dynamics."""
-    walled = setting.obstacles.axes if setting.obstacles else ()
-    return np.array(sorted({*setting.model.mixture.places, *walled}), dtype=int)
+    return np.array(sorted({*setting.model.mixture.places, *setting.hazard_axes}), dtype=int)
 
 
 def state_box(setting: Setting) -> Floats:
@@ -115,9 +114,9 @@ class Roadmap:
         # Edges between nodes can cut a corner, so each node answers for the ground around it.
         odds = log_odds(self.setting, self.nodes, spread=np.diag((0.15 * resolution) ** 2))
         risk = np.logaddexp(0, -odds) / resolution.mean()
-        if self.setting.obstacles:
-            width = _GRAZING_WIDTH * self.setting.states.scale[self.setting.obstacles.axes].mean()
-            risk += _GRAZING * np.exp(-self.setting.clearance(self.nodes).clip(0) / width)
+        if self.setting.hazard_axes:
+            width = _GRAZING_WIDTH * self.setting.states.scale[self.setting.hazard_axes].mean()
+            risk += _GRAZING * np.exp(-(self.setting.clearance(self.nodes) / width).clip(-3))
         return risk
 
     @cached_property

@@ -47,7 +47,7 @@ def _costs(problem: Problem, controls: Floats) -> tuple[Floats, Floats]:
     trespass = np.logaddexp(0, 2 - odds).clip(max=2) + 20 * np.abs(wrapped - wrapped.clip(*state_box(setting))).sum(
         axis=2
     )
-    if setting.obstacles:
+    if setting.hazard_axes:
         trespass += 2 * (setting.clearance(np.concatenate(states)) < 0).reshape(odds.shape)
     misses = np.linalg.norm(problem.miss(states[-1]), axis=1)
     costs = misses + _TRESPASS * trespass.mean(axis=0) * 10

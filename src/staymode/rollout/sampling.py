@@ -49,6 +49,7 @@ class Worlds(NamedTuple):
     missed: Array  # normals for what the experts' inducing inputs miss
     noise_scales: Array
     bias: Array  # in deviations of the noise: the lasting error that held-out rows showed
+    safety: Array  # normals for the safety function, or None
 
 
 class Law(Protocol):
@@ -76,6 +77,7 @@ def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> World
         rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
         rng.standard_normal((BATCH, states)) * np.sqrt(lasting),
+        None if setting.model.safety is None else rng.standard_normal((BATCH, *setting.model.safety.gp.mean.shape)),
     )
 
 

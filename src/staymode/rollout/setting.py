@@ -100,16 +100,23 @@ class Setting:
         return self.host.last_control(self.initial, len(self.at_rest)) if self.history else self.at_rest
 
     def clearance(self, states: Floats) -> Floats:
-        """The gap, in the user's units, between the vehicle at (N, D) scaled states and the nearest obstacle."""
-        assert self.obstacles is not None
-        return self.obstacles.clearance(self.states.user(states))
+        """The gap, in the user's units, between the vehicle at (N, D) scaled states and an obstacle or unsafe ground."""
+        gaps = self.obstacles.clearance(self.states.user(states)) if self.obstacles else np.full(len(states), np.inf)
+        if safety := self.model.safety:
+            gaps = np.minimum(gaps, safety.clearance(states) * self.states.scale[list(safety.axes)].mean())
+        return gaps
+
+    @property
+    def hazard_axes(self) -> list[int]:
+        """The states that `clearance` depends on."""
+        return sorted({axis for known in (self.obstacles, self.model.safety) if known for axis in known.axes})
 
     @cached_property
     def clearances(self) -> Field | None:
         """`clearance` as compiled code takes it, over a little more than the logged states."""
-        if self.obstacles is None:
+        if not (axes := self.hazard_axes):
             return None
-        axes = self.obstacles.axes
+        limits.require_within("states in which obstacles or unsafe ground lie", len(axes), limits.OBSTACLE_STATES)
         return jax.device_put(Field.of(self.clearance, self.origin, axes, np.outer([-1.1, 1.1], np.ones(len(axes)))))
 
     @cached_property

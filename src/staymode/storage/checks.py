@@ -78,6 +78,11 @@ def model(model: Model) -> None:
         require(symmetric and np.linalg.eigvalsh(expert.correlation)[0] > 0, "a correlation is impossible")
     _gate(mixture, inputs + len(scaling.angles))
     _audit(mixture, inputs, states)
+    if safety := model.safety:
+        _within("a state of the safety function", safety.axes or -1, 0, states - 1)
+        _gp(safety.gp, len(safety.axes), 1)
+        shapes(safety.rows, weights=(None,))
+        shapes(safety.rows, points=(len(safety.rows.weights), len(safety.axes)), evidence=(len(safety.rows.weights), 2))
 
 
 def _audit(mixture: Mixture, inputs: int, states: int) -> None:

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_type_hints
 
+import numpy as np
+from numpy.typing import NDArray
+
 from staymode.certificate import Certificate, Failure
 from staymode.control import FeedbackPolicy
 from staymode.control.guidance import GuidanceLaw
@@ -18,6 +21,7 @@ from staymode.model.gate_fit import GateRows
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.reach import Reach
 from staymode.model.residuals import Residuals
+from staymode.model.safety import Safety
 from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.survey import Survey
@@ -62,6 +66,7 @@ _TRANSITIONS = {
     "context": Floats | None,
     "schema": Schema,
     "dropped": dict[str, int],
+    "unsafe": NDArray[np.bool_] | None,
 }
 _OPEN_ENDED = ("target", "state_limits", "curve", "indicators", "via")
 _OVER = {"over": tuple[str, ...]}
@@ -82,6 +87,7 @@ RECORDS = (
     Record("sparse_gp", SparseGP),
     Record("basis", Basis),
     Record("survey", Survey, integers=("modes",)),
+    Record("safety", Safety),
     Record("coverage", Coverage),
     Record("reach", Reach, integers=("columns",)),
     Record("residuals", Residuals),

@@ -1,0 +1,32 @@
+"""Which steps of simulated flights the learned safety function flags as unsafe."""
+
+import jax
+import numpy as np
+
+from staymode.data import Floats
+from staymode.gp.blocking import joined, windows
+from staymode.gp.compiling import compiled
+from staymode.gp.runtime import Array
+from staymode.gp.sparse import SparseGP
+from staymode.model.safety import Safety
+
+_CHECKS_PER_RESOLUTION, _MOST_CHECKS, _WINDOW = 4, 32, 20
+
+
+@compiled
+def _values(gp: SparseGP, normals: Array, points: Array) -> Array:
+    return jax.lax.map(gp.draw(normals), points)[..., 0]
+
+
+def flagged_steps(safety: Safety, normals: Floats, states: Floats, moves: Floats, rng: np.random.Generator) -> Array:
+    """(T + 1, S): a flag is drawn at each state, and the line to the next must stay where the function is positive.
+
+    `normals` give each flight the function of its own world.
+    """
+    starts, moves = states[..., safety.axes], moves[..., safety.axes]
+    longest = np.linalg.norm(moves / safety.gp.basis.lengthscales, axis=2).max()
+    checks = int(np.clip(np.ceil(_CHECKS_PER_RESOLUTION * longest), 1, _MOST_CHECKS))
+    points = np.concatenate(starts + np.arange(checks)[:, None, None, None] / checks * moves)
+    parts = [_values(safety.gp, normals, own) for own, _ in windows(points, _WINDOW)]
+    values = joined(parts, len(points)).reshape(checks, *states.shape[:2])
+    return (values < 0).any(axis=0) | (values[0] < rng.standard_normal(values[0].shape))

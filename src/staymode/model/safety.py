@@ -1,0 +1,74 @@
+"""A learned safety function: a GP classifier of the rows that the log flags as unsafe, over where they happened."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from staymode.data import Floats, Transitions
+from staymode.gp.runtime import numerical
+from staymode.gp.sparse import SparseGP
+from staymode.model.gate_fit import GateRows, fit_gate, gate_basis
+from staymode.model.mixture import Mixture
+from staymode.model.survey import margins
+
+# The smallest unsafe patch that is resolved, as a share of each state's range, in one or two states and in three.
+_RESOLUTIONS = (0.1, 0.1, 0.2)
+_INDUCING_POINTS = 256
+_SIGNAL_DEVIATION = 6.0
+# In resolutions, how far past a flagged row the ground may be unsafe too.
+_BEYOND = 0.4
+
+
+@dataclass(frozen=True)
+class Safety:
+    """A step from x is safe with probability Φ(h(x)). `gp` is h, over the scaled states `axes`, fitted to `rows`."""
+
+    axes: tuple[int, ...]
+    gp: SparseGP
+    rows: GateRows
+
+    @cached_property
+    def _flagged(self) -> KDTree:
+        return KDTree(self.rows.points[self.rows.evidence.argmax(axis=1) == 1])
+
+    def clearance(self, states: Floats) -> Floats:
+        """How far (N, D) scaled states are from ground that may be unsafe. Planners steer by it."""
+        return self._flagged.query(states[:, self.axes])[0] - _BEYOND * self.gp.basis.lengthscales.mean()
+
+
+def learn_safety(mixture: Mixture, data: Transitions, known: Safety | None = None) -> Safety | None:
+    """From the flags in `data`, added to what is `known`. None if no row has ever been flagged."""
+    if data.unsafe is None or not (known or data.unsafe.any()):
+        return known
+    places = [axis for axis in mixture.places if axis not in mixture.scaling.angles] or range(data.states.shape[1])
+    axes = known.axes if known else tuple(places)[: len(_RESOLUTIONS)]
+    points, counts = mixture.scaling.inputs(data.states)[:, axes], np.eye(2)[data.unsafe.astype(int)]
+    if known:
+        points = np.vstack([known.rows.points, points])
+        counts = np.vstack([np.eye(2)[known.rows.evidence.argmax(axis=1)] * known.rows.weights[:, None], counts])
+    return Safety(axes, *_classified(points, counts))
+
+
+def updated_safety(known: Safety | None, mixture: Mixture, sample: Transitions, data: Transitions) -> Safety | None:
+    """With the flags of later `data`. If they are the first, the model's `sample` shows where all went well."""
+    if data.unsafe is None:
+        return known
+    # Only the places matter, so the rows may be of any length.
+    rows = data.arranged_as(replace(sample.schema, dt=data.schema.dt))
+    return learn_safety(
+        mixture,
+        rows if known else rows + Transitions.from_inputs(sample.inputs, sample.next_states, rows.schema),
+        known,
+    )
+
+
+@numerical
+def _classified(points: Floats, counts: Floats) -> tuple[SparseGP, GateRows]:
+    resolution = np.full(points.shape[1], 2 * _RESOLUTIONS[points.shape[1] - 1])
+    rows = GateRows.merged(points, counts, resolution)
+    basis = gate_basis("se", resolution, rows.points, _INDUCING_POINTS)
+    depths = margins(rows.points, rows.evidence.argmax(axis=1), resolution, 2)
+    fitted = fit_gate(basis, rows, depths, _SIGNAL_DEVIATION, learn=True)
+    return fitted.gp, fitted.rows
