@@ -46,6 +46,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--logs", nargs="+", type=Path, metavar="LOG", help="transitions from around the start")
     add("--rows", type=int, metavar="N", help="without logs, how many to sample there (default 120)")
     add("--delta", type=float, metavar="P", help="the most risk for the final plan's path (default 0.2)")
+    add("--mission", type=Path, metavar="FILE", help="a TOML file of obstacles to keep out of")
     add("--step-risk", type=float, metavar="P", help="the most for an exploring step (default 0.2; 1: any)")
     add("--strategy", help="adaptive (the default), or the thesis's modeopt")
     add("--criterion", help="what is informative: joint (the default), factorised, indicator, bald or none")
@@ -99,7 +100,10 @@ def _settings(args: Namespace, data: "Transitions", own: "ModalEnv | None") -> d
         settings["target"] = own.target
     else:
         raise InputError(f"Give --target, since {args.env} has none of its own.")
-    return settings | {"max_noise": values.vector("--max-noise", args.max_noise, states, shared=True)}
+    mission = sm.read_mission(args.mission) if args.mission else {}
+    for name in sorted(mission.keys() & {"via", "rate_limits"}):
+        raise InputError(f"Exploring keeps only to obstacles, so take {name} out of {args.mission}.")
+    return settings | mission | {"max_noise": values.vector("--max-noise", args.max_noise, states, shared=True)}
 
 
 def _explore(env: Any, data: "Transitions", journal: Path, settings: dict[str, Any]) -> "Exploration":

@@ -161,16 +161,17 @@ class MPC:
         self._full, self._started = np.append(here, memory), True
 
     def _observe(self, here: Floats, expected: Floats | None) -> None:
-        self._trail = [*self._trail[-limits.HORIZON :], here]
         if np.abs(self._setting.host.difference(here, np.zeros(1))).max() > _FAR_OUT:
             self._alarm.observe(np.full(len(here), np.inf))
         elif expected is not None:
             # Until the steady disturbance has been estimated, some of each error may be that.
             errors = (here - expected) / self._deviations / np.sqrt(1 + 1 / (self._surprises + _DISTURBANCE**-2))
             if np.abs(here - expected).max() > _JUMP:
-                self._trail, self._backing = [here], _MEMORY
-            if self._alarm.observe(errors) and not self._backing and len(self._trail) > 1:
-                self._back_out()
+                self._trail = []
+            if self._alarm.observe(errors) and not self._backing and self._trail:
+                self._back_out(here)
+        if not (self._backing or self._alarm.sounding):
+            self._trail = [*self._trail[-limits.HORIZON :], here]
         if expected is not None and np.abs(surprise := here - expected).max() < 2 * _KNOCK:
             self._surprises += 1
             # A model with memory follows a lasting push by itself, so only what is left over for long is added.
@@ -201,6 +202,10 @@ class MPC:
         ahead = np.arange(1, self.horizon + 1)
         live = (ahead <= left) | (left <= 0) | self.plan.stops
         firmness = np.where((ahead >= left) & (not self.plan.stops), _AT_THE_END, 1.0)
+        if self._path is not self._planned[0]:
+            # A new route says where to be, and leaves the speeds and headings on the way to the solver.
+            placed = np.isin(np.arange(self._path.shape[1]), self._detours.roadmap.axes)
+            stages = replace(stages, tracking=stages.tracking * (placed | (ahead >= left)[:, None])[:, None])
         stages = replace(
             stages,
             reference=self._window(self._path, self._step + 1),
@@ -225,14 +230,14 @@ class MPC:
             self._window(self._rest, self._step)[0], gain, self._full - planned, self._objective.control_limits
         )
 
-    def _back_out(self) -> None:
+    def _back_out(self, here: Floats) -> None:
         """Mark where the surprising step began, go back the way that led there, and then round it."""
-        self._detours = self._detours.marking(self._trail[-2])
-        back = self._detours.way_back(np.array(self._trail))
+        self._detours = self._detours.marking(self._full[: len(here)])
+        back = self._detours.way_back(np.array([*self._trail, here]))
         self._follow(np.vstack([back, self._detours.route(back[-1], self._passed)[1:]]))
         # A push that comes from one place is no steady disturbance.
         self._disturbance = 0 * self._disturbance
-        self._backing, self._trail = len(back) + self._setting.history, self._trail[: -len(back) + 1 or None]
+        self._backing, self._trail = len(back) + self._setting.history, [*self._trail[: 1 - len(back)], back[-1]]
 
     def _follow(self, route: Floats) -> None:
         """Take a new polyline of scaled states as the path."""

@@ -9,6 +9,7 @@ from staymode.errors import InputError
 from staymode.model import GatePrior, Model
 from staymode.model.gating import regate
 from staymode.model.system import Nominal, fit_system
+from staymode.obstacles import Obstacles
 from staymode.rollout.setting import Limits, Setting, checked_limits
 
 # The rows that a mode needs before its noise is known well enough to allow it.
@@ -27,6 +28,7 @@ class World:
     nominal: Nominal | None
     max_noise: Floats | None
     seed: int
+    obstacles: Obstacles | None = None
 
     def believe(self, data: Transitions) -> "Belief":
         """Fit afresh. There is always an undesired mode, if only an empty one, for the next surprise."""
@@ -62,7 +64,8 @@ class Belief:
 
     def setting(self, state: Floats) -> Setting:
         world = self.world
-        return Setting(self.model, state, self.desired, world.control_limits, world.state_limits, np.zeros(0))
+        bounds = world.control_limits, world.state_limits
+        return Setting(self.model, state, self.desired, *bounds, np.zeros(0), obstacles=world.obstacles)
 
     def judge(self, step: Transitions) -> tuple[bool, bool]:
         """Whether a transition looks like an undesired mode, and whether it can be learned from.

@@ -25,6 +25,7 @@ from staymode.gp.runtime import numerical
 from staymode.model import GatePrior
 from staymode.model.priors import positive
 from staymode.model.system import Nominal
+from staymode.obstacles.collection import Avoid, Obstacles
 from staymode.planning.planner import METHODS, solve_problem
 from staymode.planning.problem import Problem, Target, target_vector
 from staymode.planning.roadmap import Roadmap, route_axes
@@ -49,6 +50,7 @@ class Explorer:
     max_noise: also allow any mode whose noise, as a standard deviation of each state, is found to be under this.
     journal: a file to which every transition is saved as it arrives. If it exists, the run resumes from it.
     horizon, feedback, tolerance: for the final plan, as for `plan`. resolution, nominal: as for `fit`.
+    avoid, vehicle_radius: known obstacles, as for `plan`. Exploring steps keep out of them too.
     on_episode: called with each `Episode` as it finishes.
     """
 
@@ -74,6 +76,8 @@ class Explorer:
         tolerance: ArrayLike | None = None,
         resolution: ArrayLike | None = None,
         nominal: Nominal | None = None,
+        avoid: Avoid = None,
+        vehicle_radius: float = 0.0,
         seed: int = 0,
         on_episode: Callable[[Episode], None] | None = None,
     ) -> None:
@@ -102,7 +106,8 @@ class Explorer:
         noise = None if max_noise is None else positive("max_noise", max_noise, size)
         span, walls, reach, finer = bounds_for(initial_data, self.start, self.target, state_limits, control_limits)
         gate = GatePrior(lengthscales=finer if resolution is None else resolution)
-        world = World(initial_data, span, walls, reach, gate, nominal, noise, seed)
+        obstacles = Obstacles.of(avoid, vehicle_radius, self.schema)
+        world = World(initial_data, span, walls, reach, gate, nominal, noise, seed, obstacles)
 
         self.episodes: list[Episode] = []
         self._steps: list[tuple[Transitions, bool]] = []

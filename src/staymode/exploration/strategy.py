@@ -10,8 +10,9 @@ from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import Scout
 from staymode.gp.points import scatter
 from staymode.gp.runtime import Array
+from staymode.planning.clearance import keeping_clear
 from staymode.planning.direct import gate_spreads
-from staymode.planning.roadmap import log_odds, route_axes
+from staymode.planning.roadmap import log_odds, obstructed, route_axes
 from staymode.planning.tracking import STIFFNESS, improve, tracking_objective
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
@@ -56,7 +57,10 @@ class Brief:
         normals = np.vstack([normals, -normals]) / np.sqrt((normals**2).mean(axis=0))
         states = means[1:][:steps, None] + (normals * np.sqrt(values.clip(0))[:, None]) @ np.swapaxes(axes, 1, 2)
         odds = log_odds(self.setting, np.concatenate(states), controls[:steps].repeat(_SAMPLES, axis=0))
-        return expit(-odds).reshape(-1, _SAMPLES).mean(axis=1)
+        before = means[: len(states)].repeat(_SAMPLES, axis=0)
+        touched = obstructed(self.setting, before, np.concatenate(states)).reshape(-1, _SAMPLES).any(axis=1)
+        # A gust is survived and learned from, but a collision is not, so any sign of one rules the step out.
+        return np.maximum(expit(-odds).reshape(-1, _SAMPLES).mean(axis=1), touched)
 
     def track(self, waypoints: Floats) -> Floats:
         """Controls for the whole horizon that pass through `waypoints`, a step each, as far as the risk allows."""
@@ -71,6 +75,8 @@ class Brief:
             stages=replace(objective.stages, care=live * 1.0, state_limits=bounds),
             effort=0.1 * objective.effort,
         )
+        noise = setting.host.gain * np.sqrt(setting.host.experts[-1].noise)
+        objective = keeping_clear(setting, objective, reference, 2 * noise, setting.origin[None])
         middle = np.tile(setting.controls.scaled(setting.control_limits.mean(axis=0)), (steps, 1))
         controls = improve(setting, objective, middle, 10, 1e-2).controls
         if self.step_risk < 1:

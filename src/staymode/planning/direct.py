@@ -27,6 +27,8 @@ _EFFORT = 0.1
 _STEADINESS = 3.0
 _DOUBT = 0.3
 _ROUNDS = 3
+# In resolutions, farther than any two logged places lie apart.
+_FAR = 100.0
 _THROTTLE = 0.9
 
 
@@ -128,6 +130,13 @@ def _drawn_in(setting: Setting, covered: Covered, policy: Policy, covariances: F
     return replace(covered, bounds=covered.bounds - 3.5 * np.sqrt(covered.normals**2 @ variances))
 
 
+def _with_room_to_rest(problem: Problem, whole: Covered, drawn_in: Covered) -> Covered:
+    """The sides `drawn_in`, but never past standing still at the start, since a plan has to begin and end so."""
+    setting = problem.setting
+    still = whole.normals @ setting.host.hull_points(setting.origin, setting.control_before, setting.origin)
+    return replace(whole, bounds=np.maximum(drawn_in.bounds, np.minimum(still, whole.bounds)))
+
+
 def _optimise(problem: Problem, objective: Objective, route: Floats, caution: float, gaussian: bool) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting = problem.setting
@@ -158,13 +167,22 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             halfway = setting.located((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
             stages = replace(stages, anchors=setting.reach.anchors(halfway))
             objective = replace(objective, covered=_drawn_in(setting, covered, policy, covariances))
-        objective = replace(objective, stages=stages, coverage=problem.keeps_to_rows * caution / problem.delta)
+        coverage = problem.keeps_to_rows * caution / problem.delta
+        if problem.keeps_to_hull:
+            # Anchors that reach everywhere leave only the hull's cost, which is raised round by round.
+            stages = replace(stages, anchors=stages.anchors + _FAR * np.eye(len(covered.columns) + 1)[-1])
+            drawn = _drawn_in(setting, covered, policy, covariances)
+            objective, coverage = (
+                replace(objective, covered=_with_room_to_rest(problem, covered, drawn)),
+                10.0 ** (round_ - 3),
+            )
+        objective = replace(objective, stages=stages, coverage=coverage)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
             unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)
             least_odds = 0.15 - float(logit(problem.step_risk))
             objective = replace(objective, chance=unit * 10.0 ** (round_ - 2), least_odds=least_odds)
         solution = improve(setting, objective, solution.controls, 25)
-        if round_ and solution.iterations <= 1 and problem.step_risk is None:
+        if round_ and solution.iterations <= 1 and problem.step_risk is None and not problem.keeps_to_hull:
             break
     return Draft(solution, objective, variances, converged=solution.iterations < 25)

@@ -111,17 +111,18 @@ def plan(
     horizon = horizon if first is None else len(first)
     steps = limits.HORIZON if horizon is None else horizon
     problem = Problem.of(setting, target, horizon=steps, delta=delta, via=via, **options)
-    found = (
-        _in_enough_steps(problem, method) if horizon is None else solve_problem(replace(problem, guess=first), method)
+    plans = (
+        _in_enough_steps(problem, method) if horizon is None else [solve_problem(replace(problem, guess=first), method)]
     )
-    if found.reason != "out_of_reach" or first is not None:
-        return found
-    return _by_shooting(problem, method, found, _SHOOTING_HORIZONS if horizon is None else (problem.horizon,))
+    best = plans[-1] if plans[-1].certified else max(plans, key=_merit)
+    if best.certified or plans[0].reason != "out_of_reach" or first is not None:
+        return best
+    miss = float(np.linalg.norm(problem.miss(setting.states.scaled(plans[0].certificate.states[-1]))))
+    return _by_shooting(problem, method, best, miss, _SHOOTING_HORIZONS if horizon is None else (problem.horizon,))
 
 
-def _by_shooting(problem: Problem, method: Method, failed: Plan, horizons: Sequence[int]) -> Plan:
-    """A route knows nothing of the dynamics, so where following one `failed`, search among the controls themselves."""
-    miss = float(np.linalg.norm(problem.miss(problem.setting.states.scaled(failed.certificate.states[-1]))))
+def _by_shooting(problem: Problem, method: Method, failed: Plan, miss: float, horizons: Sequence[int]) -> Plan:
+    """A route knows nothing of the dynamics, so where following one left a `miss`, search among the controls."""
     for steps in (steps for steps in horizons if steps > len(problem.via)):
         guess, left = shoot(replace(problem, horizon=steps), miss)
         if left < miss / 2:
@@ -138,7 +139,7 @@ def _by_shooting(problem: Problem, method: Method, failed: Plan, horizons: Seque
     return failed
 
 
-def _in_enough_steps(problem: Problem, method: Method) -> Plan:
+def _in_enough_steps(problem: Problem, method: Method) -> list[Plan]:
     """Lengthen the horizon for as long as haste is what spoils the plan, and more steps help."""
     setting, roadmap = problem.setting, Roadmap(problem.setting, problem.target, problem.via)
     route = roadmap.route(_price(problem) + roadmap.risk)
@@ -148,14 +149,12 @@ def _in_enough_steps(problem: Problem, method: Method) -> Plan:
         misses = [problem.tolerances_away(setting.states.scaled(plan.certificate.states[-1])) for plan in plans]
         if last.reason == "out_of_reach":
             hurried = len(plans) == 1 or misses[-1] < 0.9 * misses[-2]
-        elif last.reason in ("waypoint", "obstacle") or (
-            last.reason == "unseen" and (setting.obstacles or len(problem.via))
-        ):
+        elif last.reason in ("waypoint", "obstacle"):
             hurried = len(plans) == 1
         else:
             hurried = last.reason in ("other_mode", "boundary", "unseen") and steps < 1.2 * brisk_steps(setting, route)
         if not hurried or steps == limits.HORIZON:
-            return last if last.certified else max(plans, key=_merit)
+            return plans
         steps = min(2 * steps, limits.HORIZON)
 
 
@@ -241,6 +240,9 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
         if np.abs(along(other, shares) - along(route, shares)).max() > setting.survey.resolution.mean():
             route = other
             yield problem, route, 3.0
+    if first.reason == "unseen":
+        # Held to the rows or to every side of the hull, a vehicle that must turn and stop may have no way left.
+        yield replace(problem, keeps_to_hull=True), roadmap.route(price + risk), 1.0
     if all(plan.certificate.reason == "other_mode" for plan in so_far):
         # The target can't be had without leaving the mode, so get as near as staying allows.
         yield problem, route, 3e3
