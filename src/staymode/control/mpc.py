@@ -30,7 +30,7 @@ from staymode.rollout.setting import Setting
 # Each call takes one step from the last call's answer, or a few after a new route.
 _ITERATIONS, _AFRESH = 1, 3
 _MEMORY = 6
-# How much more firmly the end of the path is held than the way to it.
+# How much more firmly the end of the path and its waypoints are held than the way between.
 _AT_THE_END = 40.0
 # A surprise of more than this share of a state's range is a knock, not a steady disturbance.
 _KNOCK = 0.05
@@ -149,6 +149,10 @@ class MPC:
         self._remember(here)
         control, status = self._decide(here, began) if np.isfinite(measured).all() else (self._guess[0], "no_state")
         control = np.clip(control, *within_reach(self._objective.control_limits, setting.rates, self._applied))
+        if self._backing == 1:
+            # A push that came from one place is no steady disturbance, and no evidence about the next.
+            self._disturbance, self._surprises, self._expected = 0 * self._disturbance, 0, None
+            self._alarm = CumulativeSums(len(here), self.false_alarms)
         self._applied, self._backing = control, max(self._backing - 1, 0)
         self._step += 1
         self._guess = np.vstack([self._guess[1:], self._window(self._rest, self._step)[-1:]])
@@ -202,6 +206,7 @@ class MPC:
         ahead = np.arange(1, self.horizon + 1)
         live = (ahead <= left) | (left <= 0) | self.plan.stops
         firmness = np.where((ahead >= left) & (not self.plan.stops), _AT_THE_END, 1.0)
+        firmness[np.isin(self._step + ahead, self._via_steps)] = _AT_THE_END
         if self._path is not self._planned[0]:
             # A new route says where to be, and leaves the speeds and headings on the way to the solver.
             placed = np.isin(np.arange(self._path.shape[1]), self._detours.roadmap.axes)
@@ -235,8 +240,6 @@ class MPC:
         self._detours = self._detours.marking(self._full[: len(here)])
         back = self._detours.way_back(np.array([*self._trail, here]))
         self._follow(np.vstack([back, self._detours.route(back[-1], self._passed)[1:]]))
-        # A push that comes from one place is no steady disturbance.
-        self._disturbance = 0 * self._disturbance
         self._backing, self._trail = len(back) + self._setting.history, [*self._trail[: 1 - len(back)], back[-1]]
 
     def _follow(self, route: Floats) -> None:

@@ -168,9 +168,10 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             stages = replace(stages, anchors=setting.reach.anchors(halfway))
             objective = replace(objective, covered=_drawn_in(setting, covered, policy, covariances))
         coverage = problem.keeps_to_rows * caution / problem.delta
-        if problem.keeps_to_hull:
-            # Anchors that reach everywhere leave only the hull's cost, which is raised round by round.
+        if problem.keeps_to_hull and not problem.keeps_to_rows:
+            # Anchors that reach everywhere leave only the hull's cost.
             stages = replace(stages, anchors=stages.anchors + _FAR * np.eye(len(covered.columns) + 1)[-1])
+        if problem.keeps_to_hull:
             drawn = _drawn_in(setting, covered, policy, covariances)
             objective, coverage = (
                 replace(objective, covered=_with_room_to_rest(problem, covered, drawn)),

@@ -45,7 +45,7 @@ class Manifold:
 class Geodesic:
     """Indirect optimal control via latent geodesics (IG). `metric_weight` is λ in 4.20.
 
-    The geodesic equation knows no obstacles, waypoints or first controls, so with those the same energy is minimised directly.
+    With obstacles, waypoints or first controls, which its equation can't take, the energy is minimised directly.
     """
 
     metric_weight: float = 1.0

@@ -241,8 +241,9 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
             route = other
             yield problem, route, 3.0
     if first.reason == "unseen":
-        # Held to the rows or to every side of the hull, a vehicle that must turn and stop may have no way left.
-        yield replace(problem, keeps_to_hull=True), roadmap.route(price + risk), 1.0
+        # Held at once to every side of the hull, a vehicle that must turn and stop may have no way left.
+        for posed in (problem, careful):
+            yield replace(posed, keeps_to_hull=True), fine.route(price + fine.risk + fine.unseen), 1.0
     if all(plan.certificate.reason == "other_mode" for plan in so_far):
         # The target can't be had without leaving the mode, so get as near as staying allows.
         yield problem, route, 3e3

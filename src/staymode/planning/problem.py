@@ -30,7 +30,7 @@ class Problem:
     """A checked problem. `target`, the waypoints `via`, `tolerance` and the weights are scaled; NaN marks a free state.
 
     If it `stops`, the system must stand still at the end. If it `keeps_to_rows`, unseen ground has a cost.
-    If it `keeps_to_hull`, only leaving the log's hull does.
+    If it `keeps_to_hull`, leaving the log's hull has one that grows by degrees.
     `guess` holds scaled controls to start from, in place of those that follow a route.
     """
 

@@ -25,6 +25,7 @@ class Dynamics:
     """The `experts` of the desired `modes`, and the gate. Methods take (N, ·) rows.
 
     `remembered` is the size of the memory. Limits on the controls' rates need a step of it, even if the model has none.
+    `circles` are the pairs of states that are one angle's cosine and sine.
     """
 
     scaling: Scaling
@@ -35,6 +36,7 @@ class Dynamics:
     context: Array
     nominal: Nominal | None = static()
     remembered: int = static()
+    circles: tuple[tuple[int, int], ...] = static()
 
     @property
     def state_dim(self) -> int:
@@ -116,7 +118,16 @@ class Dynamics:
         outputs = sum(
             weights[:, k, None] * e.gp.basis.evaluate(e.gp.mean, features) for k, e in enumerate(self.experts)
         )
-        return self.baseline(states, controls) + self.gain * outputs
+        return self.on_circles(self.baseline(states, controls) + self.gain * outputs)
+
+    def on_circles(self, states: Array) -> Array:
+        """With each cosine and sine put back on their circle, off which the log says nothing of the dynamics."""
+        centre, scale = self.scaling.input_centre[: self.state_dim], self.scaling.input_scale[: self.state_dim]
+        for pair in self.circles:
+            paired, values = np.isin(np.arange(self.state_dim), pair), states * scale + centre
+            radius = ((paired * values**2).sum(axis=-1, keepdims=True) + 1e-24) ** 0.5
+            states = states + paired * values * (1 / radius - 1) / scale
+        return states
 
     def doubt(self, states: Array, controls: Array) -> Array:
         """The next states' variance other than process noise: from the experts, and from which one holds."""

@@ -159,7 +159,9 @@ def _fly(
             own = function(features) + jnp.sqrt(missed) * luck.missed + noise @ mixers[k] * luck.noise_scales[..., k]
             own += (jolts + luck.bias) * jnp.sqrt(expert.noise)
             change += (chosen == k)[:, None] * own
-        after = jnp.where(moving, dynamics.baseline(states, controls) + dynamics.gain * change, states)
+        after = jnp.where(
+            moving, dynamics.on_circles(dynamics.baseline(states, controls) + dynamics.gain * change), states
+        )
 
         length = jnp.linalg.norm((dynamics.gate_points(after, controls) - here) / finest, axis=1).max()
         checks = jnp.clip(jnp.ceil(_CHECKS_PER_RESOLUTION * jnp.nan_to_num(length)), 1, _MOST_CHECKS).astype(int)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import jax
 import numpy as np
@@ -100,7 +101,7 @@ class Setting:
         return self.host.last_control(self.initial, len(self.at_rest)) if self.history else self.at_rest
 
     def clearance(self, states: Floats) -> Floats:
-        """The gap, in the user's units, between the vehicle at (N, D) scaled states and an obstacle or unsafe ground."""
+        """The gap, in the user's units, from the vehicle at (N, D) scaled states to an obstacle or unsafe ground."""
         gaps = self.obstacles.clearance(self.states.user(states)) if self.obstacles else np.full(len(states), np.inf)
         if safety := self.model.safety:
             gaps = np.minimum(gaps, safety.clearance(states) * self.states.scale[list(safety.axes)].mean())
@@ -136,6 +137,7 @@ class Setting:
             held,
             self.model.nominal,
             self.history * (len(self.start) + self.control_limits.shape[1]),
+            _circles(self.model.sample.next_states),
         )
 
     @cached_property
@@ -274,6 +276,13 @@ class Units:
 
     def user(self, values: Floats) -> Floats:
         return values * self.scale + self.centre
+
+
+def _circles(states: Floats) -> tuple[tuple[int, int], ...]:
+    """The pairs of columns that vary, and whose squares sum to 1 in every row, to single precision."""
+    pairs = combinations(np.flatnonzero(np.ptp(states, axis=0) > 1e-3).tolist(), 2)
+    near = (pair for pair in pairs if abs((states[0, list(pair)] ** 2).sum() - 1) < 1e-5)
+    return tuple(pair for pair in near if np.allclose((states[:, pair] ** 2).sum(axis=1), 1, atol=1e-5))
 
 
 def _checked_rates(given: ArrayLike, control_limits: Floats) -> Floats:
