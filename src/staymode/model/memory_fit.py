@@ -238,12 +238,8 @@ def _mixture(
     mixture = described(mixture, x[:, : scaling.present], np.column_stack([shares, wild]))
     if len(chain.moving) > len(chain.sample):
         options.progress("learning from every row")
-        mixture = _conditioned_on_all(
-            mixture,
-            chain,
-            history,
-            np.eye(modes + 1)[np.where(unmodelled, modes, np.argsort(order)[ground.labels.clip(0, modes - 1)])],
-        )
+        labels = np.eye(max(modes, ground.kinds))[ground.labels][:, order]
+        mixture = _conditioned_on_all(mixture, chain, history, labels)
     return mixture.measuring_amnesia(x, history)
 
 

@@ -71,6 +71,16 @@ class Mixture:
         return len(self.experts)
 
     @property
+    def occupied(self) -> list[int]:
+        """The modes that have rows."""
+        return [mode for mode, expert in enumerate(self.experts) if expert.count >= 1]
+
+    @property
+    def free_mode(self) -> int:
+        """The number for a new mode: that of an empty one, or else the next."""
+        return min(set(range(self.modes + 1)) - set(self.occupied))
+
+    @property
     def history(self) -> int:
         return 0 if self.amnesia is None else len(self.amnesia)
 

@@ -85,9 +85,8 @@ def _with_expert_for(audit: Audit, patch: Mask, home: int) -> tuple[Mixture, int
             gaussian_log_density(audit.outputs[patch] - mean, variance + expert.noise, expert.correlation).mean()
         )
 
-    rivals = [mode for mode, expert in enumerate(experts) if mode != home and expert.count >= 1]
-    best = max(rivals, key=lambda mode: score(experts[mode]), default=None)
-    mode = min(set(range(len(experts) + 1)) - {home, *rivals})
+    rivals, mode = [mode for mode in mixture.occupied if mode != home], mixture.free_mode
+    best = max(rivals, key=lambda rival: score(experts[rival]), default=None)
     fresh = audit.new_expert(patch, ExpertPrior(kernel=experts[home].gp.basis.kernel), experts[home])
     if best is not None and (
         mode >= limits.MODES or patch.sum() < _FEWEST_ROWS or score(fresh) < score(experts[best]) + _WORTH_A_MODE

@@ -14,8 +14,9 @@ from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError, require_choice
 from staymode.gp.blocking import by_chunks
 from staymode.gp.runtime import Array, numerical
-from staymode.model.auditing import Audit, Rows, audited
+from staymode.model.auditing import Audit, Rows
 from staymode.model.cleaning import far_flung, lag_correlation, stopped_by_wall
+from staymode.model.finishing import finished
 from staymode.model.fitting import Options, Progress, fit_mixture
 from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
 from staymode.model.mixture import Mixture
@@ -366,7 +367,7 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
         whole = ~np.isnan(x).any(axis=1)
         mixture = train(mixture, x[whole], y[whole], objective, options)
     if not options.wary:
-        mixture = audited(mixture, Rows.of(data, log.y, log.trusted, mixture.history), options)
+        mixture = finished(mixture, Rows.of(data, log.y, log.trusted, mixture.history), options)
     counts = data.dropped | {"stopped by a wall": int((~log.usable).sum())} | mixture.record.set_aside
     set_aside = {why: count for why, count in counts.items() if count}
     record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)

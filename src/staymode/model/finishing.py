@@ -1,0 +1,79 @@
+"""What follows every fit of a system: look for ground that it missed, measure its errors, and record its coverage."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from staymode.data import Floats
+from staymode.gp.runtime import numerical
+from staymode.model.auditing import Audit, Rows
+from staymode.model.coverage import Coverage, hull, hull_pairs, local_reach
+from staymode.model.fitting import MOST_AUTO_MODES, Options, modes_and_priors
+from staymode.model.gating import GateDesign, regate
+from staymode.model.missed_ground import missed_ground, with_ground
+from staymode.model.mixture import Mixture
+from staymode.model.reach import reach
+
+# The points of flights that make a spot seen, though no step began there. Each step gives three.
+_REPEATS = 6
+
+
+@numerical
+def finished(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
+    """The mixture with a mode for any ground that it missed, and with its residuals and coverage."""
+    design, audit = options.gate_design(mixture.scaling), Audit(mixture, rows)
+    most = modes_and_priors(options)[0] or MOST_AUTO_MODES
+    for _ in range(2):
+        # A hazard is looked at again only if it could become a mode.
+        settled = audit.hazards & (len(audit.mixture.occupied) >= most)
+        if not (found := missed_ground(audit, design, settled)):
+            break
+        audit = Audit(with_ground(audit, design, options, *found), rows)
+    residuals = tuple(audit.residuals(mode) for mode in range(audit.mixture.modes))
+    return replace(_with_flown_ground(audit), residuals=residuals, coverage=_coverage(audit, design))
+
+
+def _with_flown_ground(audit: Audit) -> Mixture:
+    """The gate also told of ground that several flights crossed within a step, or ended on, with no change of mode.
+
+    When flights repeat one route, all their steps begin at the same few spots, and leave gaps between them.
+    """
+    mixture, rows, labels = audit.mixture, audit.rows, audit.labels
+    gate, survey, scaling = mixture.gate, mixture.survey, mixture.scaling
+    assert gate is not None and survey is not None
+    steady = (rows.repeats | np.roll(rows.repeats, -1)) & ~audit.wild
+    steady &= ~np.roll(rows.repeats & (audit.wild | (labels != np.roll(labels, 1))), -1)
+    moves = np.pad(rows.increments[steady], [(0, 0), (0, scaling.present - rows.increments.shape[1])])
+    passed = rows.x[steady, : scaling.present] + np.array([1 / 3, 2 / 3, 1])[:, None, None] * moves
+    features, labels = scaling.features(np.concatenate(passed)), np.tile(labels[steady], len(passed))
+    points = features[:, gate.columns] / survey.resolution
+    bare = KDTree(audit.points).query(points)[0] > reach(survey.resolution) / 2
+    if bare.sum() >= _REPEATS:
+        bare[bare] = KDTree(points[bare]).query(points[bare], [_REPEATS])[0][:, 0] < reach(survey.resolution) / 2
+    if bare.sum() < _REPEATS:
+        return mixture
+    return regate(mixture, features[bare], np.eye(mixture.modes + 1)[labels[bare]], extend=True)
+
+
+def _coverage(audit: Audit, design: GateDesign) -> Coverage:
+    mixture, places, steps = audit.mixture, audit.places, audit.steps[~audit.wild | audit.wild.all()]
+    present, ground = mixture.scaling.present, None
+    gated = set(places) <= set(mixture.gate_inputs)
+    if places and not (gated and design.prior.lengthscales is not None):
+        columns = np.array(places)
+        coarsest = GateDesign.usual_resolution(np.ptp(steps[:, columns], axis=0), len(places))
+        strides = np.quantile(np.abs(steps[:, present + columns]), 0.9, axis=0)
+        ground = local_reach(columns, steps[:, columns], strides, coarsest)
+        # The gate's own rows already vouch at its resolution, so a second check must be clearly finer.
+        ground = None if gated and (ground.resolution > _surveyed(mixture, places) / 2).all() else ground
+    straight = [index for index in range(present) if index not in mixture.scaling.angles]
+    speeds = [present + place for place in places] * (mixture.history > 0)
+    alone = [*range(design.states, present), *speeds]
+    return Coverage(tuple(places), ground, *hull(steps, alone, hull_pairs(straight, places, speeds)))
+
+
+def _surveyed(mixture: Mixture, places: list[int]) -> Floats:
+    """The gate's resolution in these places."""
+    assert mixture.gate is not None and mixture.survey is not None
+    return mixture.survey.resolution[np.isin(mixture.gate.columns, places)]
