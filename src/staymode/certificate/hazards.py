@@ -1,5 +1,6 @@
 """What went wrong, and when, in each of a batch of simulated flights."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from staymode.data import Floats
 from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array
 from staymode.model.reach import FLANK, reach
-from staymode.model.survey import UNSEEN, Survey
+from staymode.model.survey import UNSEEN
 from staymode.rollout.sampling import Flown, Worlds
 from staymode.rollout.setting import Setting
 
@@ -69,7 +70,7 @@ def find_hazards(
         points = dynamics.gate_points(where[doubted], flown.controls[doubted])
         near_others = KDTree(others).query(points / survey.resolution)[0] < 1
         bordering[doubted] = near_others
-        doubted[doubted] = near_others | _room_for_a_patch(survey, points)
+        doubted[doubted] = near_others | _room_for_a_patch(setting, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     boundary = (bordering | np.logical_or.reduceat(objects, firsts)) & ~unseen
@@ -114,9 +115,9 @@ def _aside(points: Floats, rng: np.random.Generator) -> Floats:
     return FLANK * rng.standard_normal(points.shape)[np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]]
 
 
-def _room_for_a_patch(survey: Survey, points: Floats) -> Array:
+def _room_for_a_patch(setting: Setting, points: Floats) -> Array:
     """Whether a patch as wide as the resolution could cover each point and no row. Where none could, none does."""
-    size = points.shape[1]
+    survey, size, columns = setting.survey, points.shape[1], setting.host.gate.columns
     directions = ndtri(scatter(_PROBES * size, size))
     directions = (
         np.vstack([directions, -directions]) / np.linalg.norm(np.vstack([directions, directions]), axis=1)[:, None]
@@ -124,6 +125,10 @@ def _room_for_a_patch(survey: Survey, points: Floats) -> Array:
     # Doubts come by the thousand at a few spots, so each spot is probed once.
     _, firsts, spots = np.unique(cells(points / survey.resolution, 0.05), return_index=True, return_inverse=True)
     centres = points[firsts, None] + directions * reach(survey.resolution) * survey.resolution
+    if circles := tuple(pair for pair in setting.host.circles if set(pair) <= set(columns.tolist())):
+        # No state lies off a cosine and sine's circle, so no patch can hide there.
+        states = np.eye(len(setting.host.scaling.owners))[columns, : len(setting.start)]
+        centres += (replace(setting.host, circles=circles).on_circles(centres @ states) - centres @ states) @ states.T
     return (survey.mode_seen(centres) == UNSEEN).any(axis=1)[spots]
 
 

@@ -38,7 +38,9 @@ def fly(args: Namespace, env: Any, own: Schema | None) -> Result:
     limits.require_within("states to simulate", count * (steps + 1), limits.ROWS)
     bounds = np.broadcast_to(given.get("control_limits", [[np.nan]]), (2, len(schema.control)))
     if model:
-        kept = {name: given.get(name) for name in ("desired", "control_limits", "context", "past", "rate_limits")}
+        kept: dict[str, Any] = {
+            name: given.get(name) for name in ("desired", "control_limits", "context", "past", "rate_limits")
+        }
         setting = Setting.of(model, start, **kept)
         bounds, env = setting.control_limits, env or Learned(setting)
     # As in the certificate, limits bound what feedback adds, and the planned controls are flown as they are.

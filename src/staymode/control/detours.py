@@ -46,7 +46,7 @@ class Detours:
         route = state[None]
         for tree in self._trees[passed:]:
             route = np.vstack([route, self.roadmap.route_from(route[-1], self._costs, tree)[1:]])
-        closed = (self._gaps(route) < _CLOSED).any(axis=0)
+        closed = self._gaps(route).min(axis=0, initial=np.inf) < _CLOSED
         return route[[0, 0]] if (closed[1:] & ~closed[:-1]).any() or closed[-1] else route
 
     def way_back(self, trail: Floats) -> Floats:

@@ -24,6 +24,7 @@ from staymode.planning.problem import Problem, Target, target_vector
 from staymode.planning.roadmap import Roadmap, along, route_axes, state_box, travelled
 from staymode.planning.tracking import with_feedback
 from staymode.rollout.controller import Controller
+from staymode.rollout.field import grid_points
 from staymode.rollout.setting import Setting
 
 # The cells along each axis of the table, for one, two or three places.
@@ -189,7 +190,7 @@ def _leads(setting: Setting, side: int, box: Floats, length: float) -> tuple[Flo
     ways = np.array(
         [along(route, np.array([sight / (travelled(route)[-1] + 1e-12)]))[0] - route[0] for route in routes]
     )
-    places = np.stack(np.meshgrid(*np.linspace(*box, side).T, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    places = grid_points(box, side)
     nearest = KDTree(roadmap.nodes[:, axes]).query(places, 3)[1]
     best = nearest[np.arange(len(places)), onward[nearest].argmin(axis=1)]
     aims = (roadmap.nodes[best][:, axes] + ways[best] - places).reshape(*[side] * len(axes), -1)

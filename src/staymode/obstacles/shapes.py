@@ -107,7 +107,7 @@ def _length(values: object) -> int:
 
 def _interval(name: str, low: Place, high: Place) -> Floats:
     try:
-        bounds = np.array([np.atleast_1d(low), np.atleast_1d(high)], dtype=float)  # type: ignore[arg-type]
+        bounds = np.array([np.atleast_1d(low), np.atleast_1d(high)], dtype=float)  # type: ignore[arg-type, type-var]
     except (TypeError, ValueError):
         raise InputError(f"{name} must be numbers, as many low as high, but they are {low!r} and {high!r}.") from None
     if bounds.ndim != 2 or not bounds.size or not (bounds[0] <= bounds[1]).all():

@@ -127,14 +127,14 @@ def _by_shooting(problem: Problem, method: Method, failed: Plan, miss: float, ho
         guess, left = shoot(replace(problem, horizon=steps), miss)
         if left < miss / 2:
             posed = replace(problem, horizon=steps, guess=guess)
-            for careful in (posed, replace(posed, keeps_to_rows=True)):
-                found = _certified(
-                    careful, method, method.draft(careful, problem.target[None], _least_caution(posed)), 1
-                )
+            for caution in _least_caution(posed) * np.array([1.0, 10.0, 100.0]):
+                found = _certified(posed, method, method.draft(posed, problem.target[None], float(caution)), 1)
                 if found.certified:
                     return found
                 failed = max(failed, found, key=_merit)
-                if found.reason != "unseen":
+                if found.reason == "unseen" and not posed.keeps_to_rows:
+                    posed = replace(posed, keeps_to_rows=True)
+                elif found.reason == "out_of_reach" or found.certificate.probability < 0.5:
                     break
     return failed
 

@@ -164,7 +164,8 @@ class Roadmap:
 
     def route(self, toll: Floats) -> Floats:
         """The cheapest polyline of scaled states from the start through the waypoints to a goal."""
-        node, legs = 0, []
+        node = 0
+        legs: list[Floats] = []
         for ends in self.stops:
             distances, route_to = self.search(toll, node)
             node = int(ends[distances[ends].argmin()])

@@ -10,14 +10,15 @@ from staymode.report.maps import map_panels
 from staymode.report.runs import require
 from staymode.report.style import GREEN, RED, legend
 from staymode.report.view import Names, Values, View
+from staymode.rollout.field import grid_points
 
 
 def plot_policy(policy: FeedbackPolicy, *, axes: Names = None, at: Values = None, side: int = 10) -> Figure:
     """A grid of starts, `side` along each axis, each certified or not, on the mode map."""
     model = require("policy", policy, FeedbackPolicy).model
     view, size = View.of(model, axes, at), len(model.schema.state)
-    ticks = np.linspace(*view.limits, 2 * as_count("side", side, 100) + 1)[1::2].T
-    places = np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, len(ticks))
+    inset = np.outer([1, -1], np.ptp(view.limits, axis=0)) / (2 * as_count("side", side, 100))
+    places = grid_points(view.limits + inset, side)
     inputs = np.tile(view.held, (len(places), 1))
     inputs[:, view.axes] = places
     certified, points = policy.certified(inputs[:, :size]), np.column_stack([places, np.full(len(places), 0.5)])[:, :2]

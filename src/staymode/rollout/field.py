@@ -12,6 +12,12 @@ from staymode.gp.runtime import Array, pytree
 _SIDES = (1024, 256, 64, 24)
 
 
+def grid_points(box: Floats, side: int) -> Floats:
+    """An even grid over a (2, axes) box as rows, with the last axis changing fastest."""
+    ticks = np.linspace(box[0], box[1], side).T
+    return np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, box.shape[1])
+
+
 @pytree
 class Field:
     """`values` on an even grid over the scaled states `axes`, from `low` in steps of `spacing`."""
@@ -25,10 +31,9 @@ class Field:
     def of(cls, function: Callable[[Floats], Floats], state: Floats, axes: Sequence[int], box: Floats) -> "Field":
         """`function` of (N, D) scaled states within the (2, axes) `box`, with the other states as in `state`."""
         side = _SIDES[len(axes) - 1]
-        places = np.stack(np.meshgrid(*np.linspace(*box, side).T, indexing="ij"), axis=-1)
         states = np.tile(state, (side ** len(axes), 1))
-        states[:, axes] = places.reshape(len(states), -1)
-        return cls(np.array(axes), box[0], (box[1] - box[0]) / (side - 1), function(states).reshape(places.shape[:-1]))
+        states[:, axes] = grid_points(box, side)
+        return cls(np.array(axes), box[0], (box[1] - box[0]) / (side - 1), function(states).reshape([side] * len(axes)))
 
     def at(self, states: Array) -> Array:
         """Interpolated linearly at (..., D) states. Past the grid, the value at its edge."""
