@@ -131,7 +131,7 @@ def _exported(result, start):
     return f"{worst:.0e}, {1e3 * min(timeit.repeat(lambda: session.run(None, feed), number=1000, repeat=5)):.0f}"
 
 
-def _policy_row(seed, count=20, flights=100):
+def _policy_row(seed, count=50, flights=100):
     data = DRONE.log(seed)
     model, (start, target), began = sm.fit(data), DRONE.task(), time.perf_counter()
     policy = sm.learn_policy(model, target)

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from ground import manoeuvre_cases
 from ground.points import START, TARGET, World, disc, straight
+from ground.vehicles import Vehicle
 
 import staymode as sm
 from staymode import envs
@@ -136,6 +137,12 @@ def test_the_alarm_is_quiet_in_calm_air_and_hears_a_steady_push(model):
     sounding = alarm.scan(met).reshape(200, 20)
     assert sounding[:, 13].mean() >= 0.95
     assert list(map(alarm.observe, met.states[:20], met.controls, met.next_states)) == sounding[0].tolist()
+
+
+def test_the_alarm_does_not_blame_the_mode_for_a_past_that_it_lacks():
+    vehicle = Vehicle(lag=0.5, delay=0.5, jet=None)
+    log = vehicle.log(1, flights=100)
+    assert sm.Alarm(sm.fit(vehicle.log(0), modes=1)).scan(log).reshape(100, -1).any(axis=1).mean() <= 0.02
 
 
 def test_mpc_backs_out_of_a_new_patch_and_goes_round(model):

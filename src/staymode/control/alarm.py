@@ -49,6 +49,8 @@ class Alarm:
     """Notices that the last steps don't look like the `desired` mode, beside any controller or over a log.
 
     false_alarms: the most for each step, on average, while the mode holds and its errors are normal.
+
+    For a model with memory, the first `model.history` steps of a run only fill that memory.
     """
 
     def __init__(self, model: Model, desired: int | Sequence[int] = 0, false_alarms: float = FALSE_ALARMS) -> None:
@@ -77,6 +79,8 @@ class Alarm:
         held = np.reshape(control, (1, -1)), None if context is None else np.reshape(context, (1, -1))
         inputs = self.model.inputs(as_vector("state", state, size)[None], *held)
         step = Transitions.from_inputs(inputs, as_vector("next_state", next_state, size)[None], schema)
+        if self.model.history and self._recent and (self._recent.next_states[-1] != step.states).any():
+            raise InputError("This model has memory, so state must be the last next_state; call reset for a new run.")
         self._recent = step if self._recent is None else (self._recent + step)[-1 - self.model.history :]
         return self._test.observe(self._errors(self._recent)[-1])
 
@@ -99,4 +103,6 @@ class Alarm:
         variances += LEAST_NOISE * model.mixture.scaling.output_scale**2
         errors = model.schema.difference(steps.next_states[:, None], predicted.expert_means[:, modes])
         errors /= np.sqrt(variances) * inflation(model)
+        # Without its past, a step's error says more about the unknown motion than about the mode.
+        errors[depths(steps) < model.history] = 0
         return errors[np.arange(len(errors)), (errors**2 + np.log(variances)).sum(axis=2).argmin(axis=1)]

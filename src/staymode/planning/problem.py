@@ -119,7 +119,7 @@ class Problem:
     def _comes_to_rest(self) -> Floats:
         setting = self.setting
         places = np.isin(np.arange(len(self.target)), route_axes(setting)) | setting.model.schema.is_angle
-        return 1.0 * places
+        return places.astype(np.float64)
 
     def still_moves(self, states: Floats) -> bool:
         """Whether scaled states that should have stopped would leave the tolerance in a few steps more."""
