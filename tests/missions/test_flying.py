@@ -194,3 +194,15 @@ def test_exploring_keeps_out_of_a_known_obstacle():
     steps = [np.linspace(episode.data.states, episode.data.next_states, 10) for episode in result.episodes]
     assert 0 < pillar.distance(np.hstack(steps).reshape(-1, 2)).min() < 0.6
     assert result.plan.obstacles.shapes == (pillar,)
+
+
+def test_the_policy_and_alarm_commands(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STAYMODE_CACHE", "off")
+    sm.save(model, "model.npz")
+    (tmp_path / "log.csv").write_text("x0,x1,u0,u1\n0,0,1,0\n0.2,0,1,0\n0.4,0.3,1,0\n")
+    assert main(["alarm", "model.npz", "log.csv", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["onsets"] == [1]
+    assert main(["policy", "model.npz", "--target", "2,0", "--start", "0,-2"]) == 3
+    assert "another mode" in capsys.readouterr().out
+    assert main(["export", "policy.npz"]) == 0

@@ -241,7 +241,7 @@ def _attempts(problem: Problem, roadmap: Roadmap, so_far: list[Plan]) -> Iterato
             route = other
             yield problem, route, 3.0
     if first.reason == "unseen" and (len(problem.via) or setting.rates is not None):
-        # Held at once to every side of the hull, a vehicle that must turn at waypoints, or slowly, may have no way left.
+        # Held at once to the whole hull, a vehicle that must turn at waypoints, or slowly, may have no way left.
         for posed in (problem, careful):
             yield replace(posed, keeps_to_hull=True), fine.route(price + fine.risk + fine.unseen), 1.0
     if all(plan.certificate.reason == "other_mode" for plan in so_far):
