@@ -59,7 +59,12 @@ def test_a_bad_map_names_its_fault(tmp_path, text, cause):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("[[ball]]\nradius = 1", "takes centre"), ("[[wall]]", "each key"), ("[[box]]\nlow = [1]\nhigh = [0]", "low and")],
+    [
+        ("[[ball]]\nradius = 1", "takes centre"),
+        ("[[wall]]", "each key"),
+        ("", "empty"),
+        ("[[box]]\nlow = [1]\nhigh = [0]", "low and"),
+    ],
 )
 def test_a_bad_mission_names_its_fault(tmp_path, text, cause):
     (tmp_path / "mission.toml").write_text(text)

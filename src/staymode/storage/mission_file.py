@@ -26,6 +26,8 @@ def read_mission(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         require_within("bytes in it", file.stat().st_size, _MOST_BYTES)
         stated = tomllib.loads(file.read_text("utf-8-sig"))
+        if not stated:
+            raise InputError("it is empty")
         for name in stated:
             require_choice("each key", name, [*_SETTINGS, *_SHAPES])
         avoid = [
