@@ -5,7 +5,6 @@ What must be covered is a separate question from what predicts the mode, which i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -89,8 +88,3 @@ def hull(steps: Floats, alone: Sequence[int], pairs: Sequence[tuple[int, int]]) 
     cuts[: len(ranges)] = np.inf
     kept = np.argsort(-cuts, kind="stable")[: (cuts > 0).sum()]
     return normals[kept], bounds[kept]
-
-
-def hull_pairs(inputs: Sequence[int], places: Sequence[int], speeds: Sequence[int]) -> list[tuple[int, int]]:
-    """Every pair of `inputs` but those of two places, which rows vouch for one by one; and every pair of `speeds`."""
-    return [*(pair for pair in combinations(inputs, 2) if not set(pair) <= set(places)), *combinations(speeds, 2)]

@@ -1,6 +1,7 @@
 """What follows every fit of a system: look for ground that it missed, measure its errors, and record its coverage."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -8,7 +9,7 @@ from scipy.spatial import KDTree
 from staymode.data import Floats
 from staymode.gp.runtime import numerical
 from staymode.model.auditing import Audit, Rows
-from staymode.model.coverage import Coverage, hull, hull_pairs, local_reach
+from staymode.model.coverage import Coverage, hull, local_reach
 from staymode.model.fitting import MOST_AUTO_MODES, Options, modes_and_priors
 from staymode.model.gating import GateDesign, regate
 from staymode.model.missed_ground import missed_ground, with_ground
@@ -67,10 +68,17 @@ def _coverage(audit: Audit, design: GateDesign) -> Coverage:
         ground = local_reach(columns, steps[:, columns], strides, coarsest)
         # The gate's own rows already vouch at its resolution, so a second check must be clearly finer.
         ground = None if gated and (ground.resolution > _surveyed(mixture, places) / 2).all() else ground
-    straight = [index for index in range(present) if index not in mixture.scaling.angles]
-    speeds = [present + place for place in places] * (mixture.history > 0)
-    alone = [*range(design.states, present), *speeds]
-    return Coverage(tuple(places), ground, *hull(steps, alone, hull_pairs(straight, places, speeds)))
+    angles, controls = (
+        mixture.scaling.angles,
+        range(design.states, mixture.scaling.remembered // max(mixture.history, 1)),
+    )
+    combined = [index for index in range(present) if index not in angles]
+    speeds = [present + index for index in (*places, *angles)] * (mixture.history > 0)
+    if speeds:
+        # Under lag a command acts through the motion that it brings about, so the speeds take its place in the pairs.
+        combined = [index for index in combined if index not in controls] + speeds
+    pairs = [pair for pair in combinations(combined, 2) if not set(pair) <= set(places)]
+    return Coverage(tuple(places), ground, *hull(steps, [*range(design.states, present), *speeds], pairs))
 
 
 def _surveyed(mixture: Mixture, places: list[int]) -> Floats:
