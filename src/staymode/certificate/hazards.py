@@ -1,17 +1,19 @@
 """What went wrong, and when, in each of a batch of simulated flights."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
+from staymode.certificate.flags import flagged_steps
 from staymode.data import Floats
 from staymode.gp.points import cells, scatter
 from staymode.gp.runtime import Array
 from staymode.model.reach import FLANK, reach
-from staymode.model.survey import UNSEEN, Survey
-from staymode.rollout.sampling import Flown
+from staymode.model.survey import UNSEEN
+from staymode.rollout.sampling import Flown, Worlds
 from staymode.rollout.setting import Setting
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
@@ -20,7 +22,7 @@ _OVERHANG = 0.05
 _LOOKS_EVERY = 0.4
 
 
-CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits")
+CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits", "rate_limits", "obstacle", "unsafe")
 _MOST_CHECKS = 64
 _PROBES = 6
 
@@ -32,7 +34,7 @@ class Hazards(NamedTuple):
 
 
 def find_hazards(
-    setting: Setting, flown: Flown, rng: np.random.Generator, control_bounds: Floats | None = None
+    setting: Setting, flown: Flown, worlds: Worlds, rng: np.random.Generator, control_bounds: Floats | None = None
 ) -> Hazards:
     """A flight fails where the drawn gate says so, where the log doesn't vouch for it, or where a row objects."""
     dynamics, survey, model = setting.host, setting.survey, setting.model
@@ -68,7 +70,7 @@ def find_hazards(
         points = dynamics.gate_points(where[doubted], flown.controls[doubted])
         near_others = KDTree(others).query(points / survey.resolution)[0] < 1
         bordering[doubted] = near_others
-        doubted[doubted] = near_others | _room_for_a_patch(survey, points)
+        doubted[doubted] = near_others | _room_for_a_patch(setting, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     boundary = (bordering | np.logical_or.reduceat(objects, firsts)) & ~unseen
@@ -76,8 +78,25 @@ def find_hazards(
     low, high = (-np.inf, np.inf) if control_bounds is None else control_bounds
     overdriven = ((flown.controls < low) | (flown.controls > high)).any(axis=2)
     strange, sides = _outside_the_hull(setting, states, flown.controls)
-    causes = np.array([unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven])
-    return Hazards(causes, bad_state, sides)
+    causes = [unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven]
+    causes += [_too_sudden(setting, flown.controls), _collisions(setting, states, moves)]
+    safety = model.safety
+    causes.append(flagged_steps(safety, worlds.safety, states, moves, rng) if safety else np.zeros_like(broken))
+    return Hazards(np.array(causes), bad_state, sides)
+
+
+def _too_sudden(setting: Setting, controls: Floats) -> Array:
+    if setting.rates is None:
+        return np.zeros(controls.shape[:2], bool)
+    before = np.broadcast_to(setting.control_before, controls[:1].shape)
+    return (np.abs(np.diff(controls, axis=0, prepend=before)) > setting.rates + 1e-9).any(axis=2)
+
+
+def _collisions(setting: Setting, states: Floats, moves: Floats) -> Array:
+    if setting.obstacles is None:
+        return np.zeros(states.shape[:2], bool)
+    ends = (setting.states.user(np.concatenate(own)) for own in (states, states + moves))
+    return setting.obstacles.touched(*ends).reshape(states.shape[:2])
 
 
 def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:
@@ -96,9 +115,9 @@ def _aside(points: Floats, rng: np.random.Generator) -> Floats:
     return FLANK * rng.standard_normal(points.shape)[np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]]
 
 
-def _room_for_a_patch(survey: Survey, points: Floats) -> Array:
+def _room_for_a_patch(setting: Setting, points: Floats) -> Array:
     """Whether a patch as wide as the resolution could cover each point and no row. Where none could, none does."""
-    size = points.shape[1]
+    survey, size, columns = setting.survey, points.shape[1], setting.host.gate.columns
     directions = ndtri(scatter(_PROBES * size, size))
     directions = (
         np.vstack([directions, -directions]) / np.linalg.norm(np.vstack([directions, directions]), axis=1)[:, None]
@@ -106,6 +125,10 @@ def _room_for_a_patch(survey: Survey, points: Floats) -> Array:
     # Doubts come by the thousand at a few spots, so each spot is probed once.
     _, firsts, spots = np.unique(cells(points / survey.resolution, 0.05), return_index=True, return_inverse=True)
     centres = points[firsts, None] + directions * reach(survey.resolution) * survey.resolution
+    if circles := tuple(pair for pair in setting.host.circles if set(pair) <= set(columns.tolist())):
+        # No state lies off a cosine and sine's circle, so no patch can hide there.
+        states = np.eye(len(setting.host.scaling.owners))[columns, : len(setting.start)]
+        centres += (replace(setting.host, circles=circles).on_circles(centres @ states) - centres @ states) @ states.T
     return (survey.mode_seen(centres) == UNSEEN).any(axis=1)[spots]
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _READING = (
     *("state", "control", "context", "angles", "time", "dt", "time_unit", "max_gap", "episode"),
-    *("where", "heading", "latlon", "body_frame"),
+    *("where", "heading", "latlon", "body_frame", "unsafe"),
 )
 
 
@@ -48,6 +48,7 @@ def add_reading(parser: ArgumentParser, *, required: bool = True) -> None:
     add("--max-gap", type=float, metavar="SECONDS", help="the longest interval between rows to bridge")
     add("--episode", metavar="NAME", help="the column that tells runs in one file apart")
     add("--where", metavar="CONDITIONS", help="the rows to keep, such as 'armed and z < -0.5'")
+    add("--unsafe", metavar="NAME", help="a column that flags the rows where something went wrong")
     add("--heading", metavar="NAMES", default="", help="a quaternion or an angle; it gives the column heading")
     add("--latlon", metavar="NAMES", default="", help="latitude and longitude; they give east and north, in metres")
     add("--origin", metavar="LAT,LON", help="where east and north are 0 (default: amid the first log)")
@@ -89,11 +90,14 @@ def add_setting(parser: ArgumentParser, *, state_limits: bool = True) -> None:
     )
     if state_limits:
         add("--state-limits", metavar="RANGES", help="the same, for the states")
+        add("--mission", type=Path, metavar="FILE", help="a TOML file of obstacles, waypoints and rate limits")
     add("--context", metavar="VALUES", help="what the model's context columns will hold")
 
 
 def setting(args: Namespace, schema: "Schema") -> dict[str, Any]:
     """Those of the options above that were given, under the library's names."""
+    from staymode.storage import read_mission
+
     typed = vars(args)
     parsed = {
         "start": values.place("--start", typed.get("start"), schema),
@@ -103,4 +107,5 @@ def setting(args: Namespace, schema: "Schema") -> dict[str, Any]:
         "state_limits": values.ranges("--state-limits", typed.get("state_limits"), schema.state),
         "context": values.vector("--context", typed.get("context"), schema.context),
     }
+    parsed |= read_mission(args.mission) if typed.get("mission") else {}
     return {name: value for name, value in parsed.items() if value is not None}

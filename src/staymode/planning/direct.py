@@ -8,11 +8,13 @@ from scipy.special import logit
 from staymode.data import Floats
 from staymode.gp.blocking import map_rows
 from staymode.gp.compiling import compiled
+from staymode.planning.clearance import keeping_clear
 from staymode.planning.costs import Covered, Objective
 from staymode.planning.metric import checked_weight, embedding
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
+from staymode.planning.waypoints import through_waypoints
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
@@ -25,6 +27,9 @@ _EFFORT = 0.1
 _STEADINESS = 3.0
 _DOUBT = 0.3
 _ROUNDS = 3
+# In resolutions, farther than any two logged places lie apart.
+_FAR = 100.0
+_THROTTLE = 0.9
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,10 @@ def quadratic_objective(problem: Problem) -> Objective:
     tracking[-1] = np.diag(10 / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
     stillness = LENGTH_WEIGHT * steps + problem.stillness
     effort = _EFFORT / steps * objective.effort
+    if problem.guess is not None and problem.feedback:
+        # A swing would use all of a control's range, and leave its feedback none.
+        middle = objective.control_limits.mean(axis=0)
+        objective = replace(objective, control_limits=middle + _THROTTLE * (objective.control_limits - middle))
     return replace(
         objective,
         stages=replace(
@@ -121,11 +130,20 @@ def _drawn_in(setting: Setting, covered: Covered, policy: Policy, covariances: F
     return replace(covered, bounds=covered.bounds - 3.5 * np.sqrt(covered.normals**2 @ variances))
 
 
+def _with_room_to_rest(problem: Problem, whole: Covered, drawn_in: Covered) -> Covered:
+    """The sides `drawn_in`, but never past standing still at the start, since a plan has to begin and end so."""
+    setting = problem.setting
+    still = whole.normals @ setting.host.hull_points(setting.origin, setting.control_before, setting.origin)
+    return replace(whole, bounds=np.maximum(drawn_in.bounds, np.minimum(still, whole.bounds)))
+
+
 def _optimise(problem: Problem, objective: Objective, route: Floats, caution: float, gaussian: bool) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting = problem.setting
-    solution, variances = follow(problem, route)[0], None
-    ends, covered = np.vstack([setting.origin, problem.target]), objective.covered
+    first = follow(problem, route)[0] if problem.guess is None else improve(setting, objective, problem.guess, 0)
+    solution, variances = first, None
+    ends, covered = np.vstack([setting.origin, problem.target, problem.via]), objective.covered
+    objective = through_waypoints(problem, objective, solution.states, 10.0)
     for round_ in range(_ROUNDS + 2 * (problem.step_risk is not None)):
         policy = policy_for(problem, solution)
         if gaussian and round_:
@@ -134,10 +152,12 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             variances = np.minimum(1 / curvature, np.diff(objective.control_limits, axis=0) ** 2 / 12)
             policy = replace(policy, variances=variances)
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
+        deviations = np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))
+        objective = keeping_clear(setting, objective, means[1:], deviations, ends, caution)
         stages = replace(
             objective.stages,
             spreads=gate_spreads(setting, means[1:], solution.controls, covariances[1:]),
-            state_limits=limits_around(setting, ends, 3 * np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))),
+            state_limits=limits_around(setting, ends, 3 * deviations),
         )
         if problem.propagation != "linearised":
             full = setting.with_memory(means, solution.controls)
@@ -147,13 +167,23 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             halfway = setting.located((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
             stages = replace(stages, anchors=setting.reach.anchors(halfway))
             objective = replace(objective, covered=_drawn_in(setting, covered, policy, covariances))
-        objective = replace(objective, stages=stages, coverage=problem.keeps_to_rows * caution / problem.delta)
+        coverage = problem.keeps_to_rows * caution / problem.delta
+        if problem.keeps_to_hull and not problem.keeps_to_rows:
+            # Anchors that reach everywhere leave only the hull's cost.
+            stages = replace(stages, anchors=stages.anchors + _FAR * np.eye(len(covered.columns) + 1)[-1])
+        if problem.keeps_to_hull:
+            drawn = _drawn_in(setting, covered, policy, covariances)
+            objective, coverage = (
+                replace(objective, covered=_with_room_to_rest(problem, covered, drawn)),
+                10.0 ** (round_ - 3),
+            )
+        objective = replace(objective, stages=stages, coverage=coverage)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
             unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)
             least_odds = 0.15 - float(logit(problem.step_risk))
             objective = replace(objective, chance=unit * 10.0 ** (round_ - 2), least_odds=least_odds)
         solution = improve(setting, objective, solution.controls, 25)
-        if round_ and solution.iterations <= 1 and problem.step_risk is None:
+        if round_ and solution.iterations <= 1 and problem.step_risk is None and not problem.keeps_to_hull:
             break
     return Draft(solution, objective, variances, converged=solution.iterations < 25)

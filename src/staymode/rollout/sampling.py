@@ -13,7 +13,7 @@ from staymode.gp.compiling import compiled
 from staymode.gp.runtime import Array
 from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
-from staymode.rollout.controller import feedback
+from staymode.rollout.controller import feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
@@ -49,6 +49,7 @@ class Worlds(NamedTuple):
     missed: Array  # normals for what the experts' inducing inputs miss
     noise_scales: Array
     bias: Array  # in deviations of the noise: the lasting error that held-out rows showed
+    safety: Array  # normals for the safety function, or None
 
 
 class Law(Protocol):
@@ -76,6 +77,7 @@ def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> World
         rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
         rng.standard_normal((BATCH, states)) * np.sqrt(lasting),
+        None if setting.model.safety is None else rng.standard_normal((BATCH, *setting.model.safety.gp.mean.shape)),
     )
 
 
@@ -102,7 +104,7 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
                 pilot(step, np.array(here)[:, : len(setting.start)])[None] if step < steps - 1 else parts[-1].controls
             )
             own = controls, *own[1:]
-        here, part = _fly(setting.dynamics, here, (own, luck), policy.limits, _finest(setting), worlds)
+        here, part = _fly(setting.dynamics, here, (own, luck), (policy.limits, policy.rates), _finest(setting), worlds)
         parts.append(part)
     return joined(parts, steps)
 
@@ -131,13 +133,14 @@ def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tupl
 
 @compiled
 def _fly(
-    dynamics: Dynamics, first: Array, window: Any, limits: Array, finest: Array, luck: Worlds
+    dynamics: Dynamics, first: Array, window: Any, bounds: tuple[Array, Array], finest: Array, luck: Worlds
 ) -> tuple[Array, Flown]:
     gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, luck.gating, luck.functions
     mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
 
     def step(full: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
         (control, gain, reference, variance), (noise, jolts, dither, rough, gumbel, moving) = now
+        limits = within_reach(*bounds, dynamics.last_control(full, len(control)))
         controls = feedback(control + jnp.sqrt(variance) * dither, gain, full - reference, limits)
         states, features = full[:, : dynamics.state_dim], dynamics.features(full, controls)
 
@@ -156,7 +159,9 @@ def _fly(
             own = function(features) + jnp.sqrt(missed) * luck.missed + noise @ mixers[k] * luck.noise_scales[..., k]
             own += (jolts + luck.bias) * jnp.sqrt(expert.noise)
             change += (chosen == k)[:, None] * own
-        after = jnp.where(moving, dynamics.baseline(states, controls) + dynamics.gain * change, states)
+        after = jnp.where(
+            moving, dynamics.on_circles(dynamics.baseline(states, controls) + dynamics.gain * change), states
+        )
 
         length = jnp.linalg.norm((dynamics.gate_points(after, controls) - here) / finest, axis=1).max()
         checks = jnp.clip(jnp.ceil(_CHECKS_PER_RESOLUTION * jnp.nan_to_num(length)), 1, _MOST_CHECKS).astype(int)
