@@ -4,7 +4,56 @@ Names load on first use, so importing the package is instant and changes no glob
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # So that editors and type checkers see each name's signature.
+    from staymode.cache import enable_cache as enable_cache
+    from staymode.certificate import Certificate as Certificate
+    from staymode.certificate import certify as certify
+    from staymode.control import MPC as MPC
+    from staymode.control import Action as Action
+    from staymode.control import Alarm as Alarm
+    from staymode.control import FeedbackPolicy as FeedbackPolicy
+    from staymode.control import learn_policy as learn_policy
+    from staymode.data import Schema as Schema
+    from staymode.data import Transitions as Transitions
+    from staymode.errors import InputError as InputError
+    from staymode.exploration import Exploration as Exploration
+    from staymode.exploration.environment import explore as explore
+    from staymode.exploration.explorer import Explorer as Explorer
+    from staymode.logs import read_logs as read_logs
+    from staymode.model import ExpertPrior as ExpertPrior
+    from staymode.model import GatePrior as GatePrior
+    from staymode.model import Model as Model
+    from staymode.model import Prediction as Prediction
+    from staymode.model import fit as fit
+    from staymode.model.adam import Adam as Adam
+    from staymode.model.bounds import evaluate_bounds as evaluate_bounds
+    from staymode.model.regressor import MixtureRegressor as MixtureRegressor
+    from staymode.obstacles import Ball as Ball
+    from staymode.obstacles import Box as Box
+    from staymode.obstacles import OccupancyMap as OccupancyMap
+    from staymode.obstacles import Polygon as Polygon
+    from staymode.planning import Energy as Energy
+    from staymode.planning import Geodesic as Geodesic
+    from staymode.planning import Inference as Inference
+    from staymode.planning import Plan as Plan
+    from staymode.planning import geometry as geometry
+    from staymode.planning import plan as plan
+    from staymode.report import plot_exploration as plot_exploration
+    from staymode.report import plot_modes as plot_modes
+    from staymode.report import plot_overview as plot_overview
+    from staymode.report import plot_plan as plot_plan
+    from staymode.report import plot_unknown as plot_unknown
+    from staymode.report import write_report as write_report
+    from staymode.report.policies import plot_policy as plot_policy
+    from staymode.rollout import Rollout as Rollout
+    from staymode.rollout import roll_out as roll_out
+    from staymode.storage import export as export
+    from staymode.storage import load as load
+    from staymode.storage import read_mission as read_mission
+    from staymode.storage import save as save
+    from staymode.study.runner import run_study as run_study
 
 __version__ = "0.1.0"
 

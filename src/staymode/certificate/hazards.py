@@ -25,6 +25,8 @@ _LOOKS_EVERY = 0.4
 CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits", "rate_limits", "obstacle", "unsafe")
 _MOST_CHECKS = 64
 _PROBES = 6
+# The share of flights, at either extreme, whose increment in a step may be a jolt.
+_JOLTED = 0.05
 
 
 class Hazards(NamedTuple):
@@ -151,6 +153,9 @@ def _outside_the_hull(setting: Setting, states: Floats, controls: Floats) -> tup
     sides = np.zeros(len(coverage.bounds) if coverage else 0, int)
     for step in range(len(states) - 1 if coverage else 0):
         assert coverage is not None
-        passed = coverage.passes(setting.host.hull_points(states[step], controls[step], states[step + 1]))
+        # A rare jolt is no speed that a flight relies on, and the log's own were left out of its hull.
+        moves = states[step + 1] - states[step]
+        after = states[step] + np.clip(moves, *np.quantile(moves, [_JOLTED, 1 - _JOLTED], axis=0))
+        passed = coverage.passes(setting.host.hull_points(states[step], controls[step], after))
         outside[step], sides = passed.any(axis=1), sides + passed.sum(axis=0)
     return outside, sides

@@ -11,6 +11,7 @@ from staymode.envs import Flights, ModalEnv
 from staymode.envs.base import Ints, Policy
 from staymode.exploration import stepping
 from staymode.model.survey import UNSEEN
+from staymode.rollout.controller import remember
 from staymode.rollout.setting import Setting
 
 _EPISODE_STEPS = 50
@@ -23,18 +24,28 @@ def simulator(name: str) -> "ModalEnv | Stepped":
 
 
 class Learned(ModalEnv):
-    """A model as a simulator, with no walls. Its mode is the likeliest one, and unseen ground is none."""
+    """A model as a simulator, with no walls. Its mode is the likeliest one, and unseen ground is none.
+
+    It remembers each flight's past, so it serves one call of `fly`.
+    """
 
     def __init__(self, setting: Setting) -> None:
         schema = setting.model.schema
         states, controls = (np.outer([-np.inf, np.inf], np.ones(len(n))) for n in (schema.state, schema.control))
         super().__init__(states, controls, setting.start, np.full(len(schema.state), np.nan))
         self.state_names, self.control_names, self.allowed = schema.state, schema.control, setting.desired
-        self._model, self._context = setting.model, setting.context[None]
+        self._model, self._context, self._setting = setting.model, setting.context[None], setting
+        self._memory = np.empty((0, 0))
 
     def transition(self, states: Floats, controls: Floats, rng: np.random.Generator) -> Floats:
         self._controls = controls  # A gate may depend on them.
-        return self._model.predict(states, controls, self._context).sample(1, rng)[0]
+        if len(self._memory) != len(states):
+            remembered = self._setting.memory.user(self._setting.initial[states.shape[1] :])
+            self._memory = np.tile(remembered, (len(states), 1))
+        rows = np.hstack([self._model.inputs(states, controls, self._context), self._memory])
+        after = self._model.predict_rows(rows).sample(1, rng)[0]
+        self._memory = remember(self._memory, after - states, controls)
+        return after
 
     def mode(self, states: Floats) -> Ints:
         rows = states.reshape(-1, states.shape[-1])

@@ -8,7 +8,8 @@ from staymode.data import Floats, Transitions
 from staymode.errors import InputError
 from staymode.model import GatePrior, Model
 from staymode.model.gating import regate
-from staymode.model.system import Nominal, fit_system
+from staymode.model.learning import fit_system
+from staymode.model.system import Nominal
 from staymode.obstacles import Obstacles
 from staymode.rollout.setting import Limits, Setting, checked_limits
 

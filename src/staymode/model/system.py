@@ -2,36 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from staymode import limits
 from staymode.data import Floats, Schema, Transitions, as_count, as_rows
-from staymode.errors import InputError, require_choice
+from staymode.errors import InputError
 from staymode.gp.blocking import by_chunks
 from staymode.gp.runtime import Array, numerical
 from staymode.model.auditing import Audit, Rows
-from staymode.model.cleaning import far_flung, lag_correlation, stopped_by_wall
-from staymode.model.finishing import finished
-from staymode.model.fitting import Options, Progress, fit_mixture
-from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
+from staymode.model.cleaning import lag_correlation, stopped_by_wall
 from staymode.model.mixture import Mixture
 from staymode.model.news import with_news
 from staymode.model.prediction import Prediction
-from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.runs import Indices, depths, lengthened, memories, moves
-from staymode.model.safety import Safety, learn_safety, updated_safety
-from staymode.model.stepping import longer_stride, too_fine_to_plan
+from staymode.model.safety import Safety, updated_safety
 from staymode.model.summary import Summary, summarise
 from staymode.model.survey import UNSEEN
 from staymode.model.updating import update_mixture
-
-if TYPE_CHECKING:
-    from staymode.model.adam import Adam
 
 Nominal = Callable[[Array, Array], Array]
 
@@ -175,7 +164,7 @@ class Model:
         """
         if surprises is not None:
             as_count("surprises", surprises, self.modes - 1, least=0)
-        if not len(_checked(data)):
+        if not len(checked_transitions(data)):
             return self
         safety = updated_safety(self.safety, self.mixture, self.sample, data)
         data = self.steps(data)
@@ -184,7 +173,7 @@ class Model:
         mixture = update_mixture(self.mixture, *self.rows(data), surprises=surprises)
         if self.mixture.coverage:
             mixture = self._audit(data, learned=False).covering(mixture)
-        return replace(self, mixture=mixture, sample=_runs(self.sample + _runs(data)), safety=safety)
+        return replace(self, mixture=mixture, sample=sampled_runs(self.sample + sampled_runs(data)), safety=safety)
 
     @numerical
     def _following(self, data: Transitions) -> "Model":
@@ -197,13 +186,13 @@ class Model:
             shares[labels >= 0] = np.eye(mixture.modes + 1)[labels[labels >= 0]]
         mixture = update_mixture(mixture, x, y, responsibilities=shares)
         kept = self.sample[np.setdiff1d(np.arange(len(self.sample)), old.rows.numbers[outdated])]
-        return replace(self, mixture=Audit(mixture, new.rows).covering(mixture), sample=_runs(kept + _runs(data)))
+        return replace(
+            self, mixture=Audit(mixture, new.rows).covering(mixture), sample=sampled_runs(kept + sampled_runs(data))
+        )
 
     def _audit(self, data: Transitions, *, learned: bool) -> Audit:
         usable = ~stopped_by_wall(data.inputs, data.next_states)
-        return Audit(
-            self.mixture, Rows.of(data, _regression_rows(data, self.nominal)[1], usable, self.history), learned
-        )
+        return Audit(self.mixture, Rows.of(data, regression_rows(data, self.nominal)[1], usable, self.history), learned)
 
     def summary(self) -> Summary:
         """Each mode's share, drift and noise, the held-out score, and the evidence for the number of modes."""
@@ -236,7 +225,7 @@ class Model:
     def rows(self, data: Transitions) -> tuple[Floats, Floats]:
         """The inputs, with their memory, and the outputs that the mixture sees for these transitions."""
         data = self.steps(data)
-        x, y = _regression_rows(data, self.nominal)
+        x, y = regression_rows(data, self.nominal)
         return np.hstack([x, memories(data, self.history)]) if self.history else x, y
 
     def steps(self, data: Transitions) -> Transitions:
@@ -247,7 +236,7 @@ class Model:
         """The last `history` steps of `past`, latest first: each one's increment, then its control."""
         if not self.history:
             return np.empty((0, len(self.schema.state) + len(self.schema.control)))
-        needed = self.history * self._stride(_checked(past, "past"))
+        needed = self.history * self._stride(checked_transitions(past, "past"))
         if (known := depths(past)[-1] + 1 if len(past) else 0) < needed:
             raise InputError(
                 f"This model remembers {self.history} steps, so past must end with {needed} rows that follow on from "
@@ -261,7 +250,7 @@ class Model:
 
     def _as_steps(self, data: Transitions) -> tuple[Transitions, Indices | slice]:
         """`steps`, and the step that each row belongs to."""
-        if (stride := self._stride(_checked(data))) == 1:
+        if (stride := self._stride(checked_transitions(data))) == 1:
             return data.arranged_as(self.schema), slice(None)
         steps, firsts = lengthened(data, stride)
         if not len(steps):
@@ -275,115 +264,7 @@ class Model:
         return self.summary()._repr_html_()
 
 
-def fit(
-    data: Transitions,
-    modes: int | str = "auto",
-    *,
-    history: int | str = "auto",
-    seed: int = 0,
-    resolution: ArrayLike | None = None,
-    experts: ExpertPrior | Sequence[ExpertPrior] | None = None,
-    gate: GatePrior | None = None,
-    nominal: Nominal | None = None,
-    robust: bool | None = None,
-    objective: "str | Adam" = "fast",
-    progress: Progress | None = None,
-) -> Model:
-    """Learn a system's modes, each one's dynamics, and where each holds.
-
-    modes: how many, or "auto" to choose by held-out prediction.
-    history: how many past steps the next one depends on, or "auto" to choose in the same way. Momentum, delay and
-        tracker noise all call for some. If such a log is also much faster than its system moves, and `read_logs`
-        was given no `dt`, several rows make one step; `model.schema.dt` is that step.
-    resolution: the width of the smallest patch that matters, in the states' units. By default a tenth of
-        each state's range, for a gate over one or two states.
-    experts: one prior for all modes, or one for each, least noise first.
-    nominal: known physics, `nominal(state, control) -> next state`, written with `jax.numpy` for one row.
-        The experts then learn only what it misses.
-    robust: set aside tracker jumps, heaps of rows and steps into walls. On, unless `modes=1`.
-    objective: "fast", or one of the thesis's bounds ("tight", "further", "further2", or an `Adam`).
-    progress: called with the name of each stage as it starts.
-    """
-    gate = gate or GatePrior()
-    if resolution is not None:
-        gate = replace(gate, lengthscales=resolution)
-    options: dict[str, Any] = dict(modes=modes, seed=seed, experts=experts, gate=gate, robust=robust)
-    auto = isinstance(history, str) and history == "auto"
-    options["history"] = None if auto else as_count('history (unless "auto")', history, limits.HISTORY, least=0)
-    return fit_system(_checked(data), nominal, objective, progress=progress or (lambda stage: None), **options)
-
-
-@dataclass(frozen=True)
-class _Log:
-    """Transitions as a regression's rows, those that are `usable`, and how to fit them."""
-
-    data: Transitions
-    x: Floats
-    y: Floats
-    usable: Array
-    options: Options
-
-    @classmethod
-    def of(cls, data: Transitions, nominal: Nominal | None, settings: dict[str, Any]) -> "_Log":
-        robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
-        usable = np.ones(len(data), bool)
-        if robust and len(data) and not settings.get("wary"):
-            usable = ~stopped_by_wall(data.inputs, data.next_states)
-        chained = len(data) > 1 and data.continues.mean() > 0.5
-        options = Options(
-            names=data.schema.inputs,
-            states=len(data.schema.state),
-            angles=tuple(np.flatnonzero(data.schema.is_angle).tolist()),
-            rounding=1e-11 * np.abs(data.states).max(axis=0, initial=0),
-            stretch=int(np.clip(usable.sum() // 100, 1, 200)) if chained else 1,
-            strides=np.quantile(np.abs(data.increments), 0.9, axis=0) if chained and not settings.get("wary") else None,
-            **settings,
-        )
-        return cls(data, *_regression_rows(data, nominal), usable, options)
-
-    @property
-    def trusted(self) -> Array:
-        """The usable rows whose states aren't far from all the others."""
-        return self.usable & ~far_flung(self.data.states, 0.5)
-
-    @cached_property
-    def chain(self) -> Chain | None:
-        history = self.options.history
-        return None if history == 0 else Chain.of(self.data, self.y, self.usable, history, self.options)
-
-
-def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any) -> Model:
-    """`fit`, with every one of `Options` open."""
-    if isinstance(objective, str):
-        require_choice("objective", objective, ["fast", "tight", "further", "further2"])
-    log, stride, logged = _Log.of(data, nominal, settings), 1, data
-    if (longer := 1 if settings.get("wary") else longer_stride(data)) > 1:
-        slower = _Log.of(lengthened(data, longer)[0], nominal, settings)
-        if too_fine_to_plan(data) or needs_memory(slower.chain) or needs_memory(log.chain):
-            log, stride = slower, longer
-    data, options, schema = log.data, log.options, log.data.schema
-    x, y = log.x[log.usable], log.y[log.usable]
-    mixture = (log.chain and fit_with_memory(log.chain)) or fit_mixture(x, y, options)
-    if objective != "fast":
-        from staymode.model.adam import train  # Optax is slow to import, and few fits need it.
-
-        x = np.hstack([x, memories(data, mixture.history)[log.usable]])
-        whole = ~np.isnan(x).any(axis=1)
-        mixture = train(mixture, x[whole], y[whole], objective, options)
-    if not options.wary:
-        mixture = finished(mixture, Rows.of(data, log.y, log.trusted, mixture.history), options)
-    counts = data.dropped | {"stopped by a wall": int((~log.usable).sum())} | mixture.record.set_aside
-    set_aside = {why: count for why, count in counts.items() if count}
-    record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)
-    model = Model(replace(mixture, record=record), schema, _runs(data), np.zeros(len(schema.state)), nominal)
-    model = replace(model, safety=learn_safety(mixture, logged))
-    if (correlations := model.error_correlations(model.sample)) is None:
-        return model
-    chance = 2 / np.sqrt(model.sample.continues.sum())
-    return replace(model, persistence=np.where(correlations > chance, np.minimum(correlations, 0.999), 0))
-
-
-def _checked(data: object, name: str = "data") -> Transitions:
+def checked_transitions(data: object, name: str = "data") -> Transitions:
     if not isinstance(data, Transitions):
         raise InputError(f"{name} must be a staymode.Transitions, but it is a {type(data).__name__}.")
     return data
@@ -402,12 +283,12 @@ def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats
     return as_rows("nominal's result", expected, states.shape[1])
 
 
-def _regression_rows(data: Transitions, nominal: Nominal | None) -> tuple[Floats, Floats]:
+def regression_rows(data: Transitions, nominal: Nominal | None) -> tuple[Floats, Floats]:
     inputs = data.inputs
     return inputs, data.schema.difference(data.next_states, _baseline(inputs, data.schema, nominal))
 
 
-def _runs(data: Transitions) -> Transitions:
+def sampled_runs(data: Transitions) -> Transitions:
     """All the rows if they are few, or else evenly spaced runs of 50."""
     if len(data) <= SAMPLE_ROWS:
         return data

@@ -127,7 +127,7 @@ def _drawn_in(setting: Setting, covered: Covered, policy: Policy, covariances: F
     states = np.median(np.einsum("tii->ti", covariances), axis=0)
     controls = np.median(policy.gains[:, :, :size] ** 2, axis=0) @ states
     variances = np.concatenate([states, controls, 0 * setting.context, 2 * noise])
-    return replace(covered, bounds=covered.bounds - 3.5 * np.sqrt(covered.normals**2 @ variances))
+    return replace(covered, bounds=covered.bounds - 3 * np.sqrt(covered.normals**2 @ variances))
 
 
 def _with_room_to_rest(problem: Problem, whole: Covered, drawn_in: Covered) -> Covered:

@@ -14,10 +14,15 @@ RESTING = 3
 _PACE = 0.55
 
 
+def brisk_step(setting: Setting) -> Floats:
+    """For each scaled state, the increment that one in ten of the logged steps beat."""
+    return np.quantile(np.abs(setting.model.sample.increments), 0.9, axis=0) / setting.states.scale
+
+
 def brisk_steps(setting: Setting, route: Floats) -> float:
-    """The steps that a route takes at a pace that one in ten of the logged steps beat, along each axis."""
+    """The steps that a route takes at that pace."""
     axes = route_axes(setting)
-    brisk = np.quantile(np.abs(setting.model.sample.increments), 0.9, axis=0) / setting.states.scale
+    brisk = brisk_step(setting)
     # A route zigzags from node to node, where a path would cut across.
     corners = np.vstack([route[:-1:3], route[-1:]])
     return float(np.linalg.norm(np.diff(corners, axis=0)[:, axes] / (brisk[axes] + 1e-9), axis=1).sum())

@@ -14,7 +14,7 @@ from staymode.data.printing import numbers
 from staymode.errors import InputError, require_choice
 from staymode.model.priors import positive
 from staymode.planning.costs import UserCost
-from staymode.planning.horizon import RESTING, USUAL
+from staymode.planning.horizon import RESTING, USUAL, brisk_step
 from staymode.planning.roadmap import in_another_mode, route_axes
 from staymode.rollout.propagation import PROPAGATIONS
 from staymode.rollout.setting import Setting
@@ -113,7 +113,12 @@ class Problem:
     def stillness(self) -> Floats:
         """(T, D) weights on each step's increment, which bring the places and angles to rest at the end."""
         resting = np.arange(self.horizon) >= self.horizon - self.resting_steps
-        return np.outer(resting, self._comes_to_rest * 10 / self.tolerance**2).astype(np.float64)
+        return np.where(resting[:, None], 10 * self._comes_to_rest / self._creep**2, np.zeros(len(self.target)))
+
+    @property
+    def _creep(self) -> Floats:
+        """An increment that is small against both the tolerance and the system's usual pace."""
+        return np.minimum(self.tolerance, brisk_step(self.setting) / 4 + self.tolerance / 100)
 
     @property
     def _comes_to_rest(self) -> Floats:
@@ -122,9 +127,9 @@ class Problem:
         return places.astype(np.float64)
 
     def still_moves(self, states: Floats) -> bool:
-        """Whether scaled states that should have stopped would leave the tolerance in a few steps more."""
+        """Whether scaled states that should have stopped go on at more than a creep."""
         move = self.setting.host.difference(states[-1], states[-2]) * self._comes_to_rest * self.aimed
-        return self.stops and bool(RESTING * np.linalg.norm(move / self.tolerance) > 1)
+        return self.stops and bool(RESTING * np.linalg.norm(move / self._creep) > 2)
 
     @property
     def aimed(self) -> Floats:

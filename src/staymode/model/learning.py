@@ -1,0 +1,137 @@
+"""From transitions to a model: choose the step, fit with or without memory, and finish."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from staymode import limits
+from staymode.data import Floats, Transitions, as_count
+from staymode.errors import require_choice
+from staymode.gp.runtime import Array
+from staymode.model.auditing import Rows
+from staymode.model.cleaning import far_flung, stopped_by_wall
+from staymode.model.finishing import finished
+from staymode.model.fitting import Options, Progress, fit_mixture
+from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
+from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.runs import lengthened, memories
+from staymode.model.safety import learn_safety
+from staymode.model.stepping import longer_stride, too_fine_to_plan
+from staymode.model.system import Model, Nominal, checked_transitions, regression_rows, sampled_runs
+
+if TYPE_CHECKING:
+    from staymode.model.adam import Adam
+
+
+def fit(
+    data: Transitions,
+    modes: int | str = "auto",
+    *,
+    history: int | str = "auto",
+    seed: int = 0,
+    resolution: ArrayLike | None = None,
+    experts: ExpertPrior | Sequence[ExpertPrior] | None = None,
+    gate: GatePrior | None = None,
+    nominal: Nominal | None = None,
+    robust: bool | None = None,
+    objective: "str | Adam" = "fast",
+    progress: Progress | None = None,
+) -> Model:
+    """Learn a system's modes, each one's dynamics, and where each holds.
+
+    modes: how many, or "auto" to choose by held-out prediction.
+    history: how many past steps the next one depends on, or "auto" to choose in the same way. Momentum, delay and
+        tracker noise all call for some. If such a log is also much faster than its system moves, and `read_logs`
+        was given no `dt`, several rows make one step; `model.schema.dt` is that step.
+    resolution: the width of the smallest patch that matters, in the states' units. By default a tenth of
+        each state's range, for a gate over one or two states.
+    experts: one prior for all modes, or one for each, least noise first.
+    nominal: known physics, `nominal(state, control) -> next state`, written with `jax.numpy` for one row.
+        The experts then learn only what it misses.
+    robust: set aside tracker jumps, heaps of rows and steps into walls. On, unless `modes=1`.
+    objective: "fast", or one of the thesis's bounds ("tight", "further", "further2", or an `Adam`).
+    progress: called with the name of each stage as it starts.
+    """
+    gate = gate or GatePrior()
+    if resolution is not None:
+        gate = replace(gate, lengthscales=resolution)
+    options: dict[str, Any] = dict(modes=modes, seed=seed, experts=experts, gate=gate, robust=robust)
+    auto = isinstance(history, str) and history == "auto"
+    options["history"] = None if auto else as_count('history (unless "auto")', history, limits.HISTORY, least=0)
+    return fit_system(
+        checked_transitions(data), nominal, objective, progress=progress or (lambda stage: None), **options
+    )
+
+
+@dataclass(frozen=True)
+class _Log:
+    """Transitions as a regression's rows, those that are `usable`, and how to fit them."""
+
+    data: Transitions
+    x: Floats
+    y: Floats
+    usable: Array
+    options: Options
+
+    @classmethod
+    def of(cls, data: Transitions, nominal: Nominal | None, settings: dict[str, Any]) -> "_Log":
+        robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
+        usable = np.ones(len(data), bool)
+        if robust and len(data) and not settings.get("wary"):
+            usable = ~stopped_by_wall(data.inputs, data.next_states)
+        chained = len(data) > 1 and data.continues.mean() > 0.5
+        options = Options(
+            names=data.schema.inputs,
+            states=len(data.schema.state),
+            angles=tuple(np.flatnonzero(data.schema.is_angle).tolist()),
+            rounding=1e-11 * np.abs(data.states).max(axis=0, initial=0),
+            stretch=int(np.clip(usable.sum() // 100, 1, 200)) if chained else 1,
+            strides=np.quantile(np.abs(data.increments), 0.9, axis=0) if chained and not settings.get("wary") else None,
+            **settings,
+        )
+        return cls(data, *regression_rows(data, nominal), usable, options)
+
+    @property
+    def trusted(self) -> Array:
+        """The usable rows whose states aren't far from all the others."""
+        return self.usable & ~far_flung(self.data.states, 0.5)
+
+    @cached_property
+    def chain(self) -> Chain | None:
+        history = self.options.history
+        return None if history == 0 else Chain.of(self.data, self.y, self.usable, history, self.options)
+
+
+def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any) -> Model:
+    """`fit`, with every one of `Options` open."""
+    if isinstance(objective, str):
+        require_choice("objective", objective, ["fast", "tight", "further", "further2"])
+    log, stride, logged = _Log.of(data, nominal, settings), 1, data
+    if (longer := 1 if settings.get("wary") else longer_stride(data)) > 1:
+        slower = _Log.of(lengthened(data, longer)[0], nominal, settings)
+        if too_fine_to_plan(data) or needs_memory(slower.chain) or needs_memory(log.chain):
+            log, stride = slower, longer
+    data, options, schema = log.data, log.options, log.data.schema
+    x, y = log.x[log.usable], log.y[log.usable]
+    mixture = (log.chain and fit_with_memory(log.chain)) or fit_mixture(x, y, options)
+    if objective != "fast":
+        from staymode.model.adam import train  # Optax is slow to import, and few fits need it.
+
+        x = np.hstack([x, memories(data, mixture.history)[log.usable]])
+        whole = ~np.isnan(x).any(axis=1)
+        mixture = train(mixture, x[whole], y[whole], objective, options)
+    if not options.wary:
+        mixture = finished(mixture, Rows.of(data, log.y, log.trusted, mixture.history), options)
+    counts = data.dropped | {"stopped by a wall": int((~log.usable).sum())} | mixture.record.set_aside
+    set_aside = {why: count for why, count in counts.items() if count}
+    record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)
+    model = Model(replace(mixture, record=record), schema, sampled_runs(data), np.zeros(len(schema.state)), nominal)
+    model = replace(model, safety=learn_safety(mixture, logged))
+    if (correlations := model.error_correlations(model.sample)) is None:
+        return model
+    chance = 2 / np.sqrt(model.sample.continues.sum())
+    return replace(model, persistence=np.where(correlations > chance, np.minimum(correlations, 0.999), 0))
