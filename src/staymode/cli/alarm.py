@@ -29,7 +29,7 @@ def run(args: Namespace) -> Result:
 
     model = load_model(args.model)
     data = model.steps(read_like(args.logs, model.schema))
-    sounding = sm.Alarm(model, values.modes("--desired", args.desired), args.false_alarms).scan(data)
+    sounding = sm.Alarm(model, values.modes("--desired", args.desired) or 0, args.false_alarms).scan(data)
     onsets = np.flatnonzero(sounding & ~np.append(False, sounding[:-1] & data.continues))
     lines = [f"The alarm sounds at {sounding.sum():,} of {len(data):,} steps."]
     lines += [f"It begins at step {step} near {numbers(data.states[step])}." for step in onsets]

@@ -36,6 +36,7 @@ def run(args: Namespace) -> Result:
     model = load_model(args.model)
     given = options.setting(args, model.schema)
     start, target = given.pop("start", None), values.place("--target", args.target, model.schema, free=True)
+    assert target is not None
     if "via" in given:
         raise InputError(f"A policy heads straight for its target, so take via out of {args.mission}.")
     with progress(2) as stage:
