@@ -92,7 +92,7 @@ def unstable_system_needs_feedback(seed):
 
 
 def no_advice_to_use_feedback_twice(seed):
-    plan = sm.plan(sm.fit(World(disc()).log(seed)), START, [0, 1.02], feedback=True)
+    plan = sm.plan(sm.fit(World(disc()).log(seed)), START, [0, 1], feedback=True, tolerance=0.01)
     return not plan.certified and "with feedback" not in str(plan.failure)
 
 

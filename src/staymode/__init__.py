@@ -38,8 +38,8 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.planning import Geodesic as Geodesic
     from staymode.planning import Inference as Inference
     from staymode.planning import Plan as Plan
-    from staymode.planning import geometry as geometry
     from staymode.planning import plan as plan
+    from staymode.planning.geometry import geometry as geometry
     from staymode.report import plot_exploration as plot_exploration
     from staymode.report import plot_modes as plot_modes
     from staymode.report import plot_overview as plot_overview

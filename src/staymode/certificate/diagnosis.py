@@ -29,7 +29,8 @@ def diagnose(setting: Setting, sums: dict[str, Any], draws: int, states: Floats,
     through = sums["causes"][CAUSES.index("boundary")] > 0.9 * draws
     if through.any():
         step = int(through.argmax())
-        inside = step == 0 and sums["good"][0] < 0.1 * draws
+        by_place = max(setting.model.mixture.gate_inputs) < len(setting.start)
+        inside = by_place and step == 0 and sums["good"][0] < 0.1 * draws
         return Failure("start_mode" if inside else "other_mode", step, states[step])
     cause = int(sums["flights"].argmax())
     worst = np.flatnonzero(sums["causes"][cause] >= 0.95 * sums["causes"][cause].max())

@@ -49,7 +49,7 @@ def run(args: Namespace) -> Result:
         stage("planning")
         plan = sm.plan(
             model,
-            target=values.place("--target", args.target, model.schema, free=True),
+            target=values.place("--target", args.target, model.schema, free=True) or [],
             past=args.past and read_past(args.past, model),
             guess=args.guess and read_plan_table(args.guess, model.schema).controls,
             tolerance=values.vector("--tolerance", args.tolerance, states, shared=True),

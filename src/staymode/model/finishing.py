@@ -63,7 +63,7 @@ def _coverage(audit: Audit, design: GateDesign) -> Coverage:
     gated = set(places) <= set(mixture.gate_inputs)
     if places and not (gated and design.prior.lengthscales is not None):
         columns = np.array(places)
-        coarsest = GateDesign.usual_resolution(np.ptp(steps[:, columns], axis=0), len(places))
+        coarsest = design.resolution(tuple(places), columns, steps[:, columns])
         strides = np.quantile(np.abs(steps[:, present + columns]), 0.9, axis=0)
         ground = local_reach(columns, steps[:, columns], strides, coarsest)
         # The gate's own rows already vouch at its resolution, so a second check must be clearly finer.
@@ -78,7 +78,9 @@ def _coverage(audit: Audit, design: GateDesign) -> Coverage:
         # Under lag a command acts through the motion that it brings about, so the speeds take its place in the pairs.
         combined = [index for index in combined if index not in controls] + speeds
     pairs = [pair for pair in combinations(combined, 2) if not set(pair) <= set(places)]
-    return Coverage(tuple(places), ground, *hull(steps, [*range(design.states, present), *speeds], pairs))
+    normals, bounds = hull(steps, [*range(design.states, present), *speeds], pairs)
+    # What was done at one place vouches for the places within a tenth of the range, which is 0.2 when scaled.
+    return Coverage(tuple(places), ground, normals, bounds + 0.2 * np.abs(normals[:, places]).sum(axis=1))
 
 
 def _surveyed(mixture: Mixture, places: list[int]) -> Floats:

@@ -171,7 +171,7 @@ def _faint_odds(surprises: Surprises, core: Mask) -> tuple[Floats, float]:
 
 
 def _uncleared(points: Floats, odds: Floats, per_row: float, proven: Mask) -> Mask:
-    """The rows whose neighbours don't clear them, in those connected pieces that hold a `proven` surprise."""
+    """The rows whose neighbours don't clear them, in those connected pieces that are `proven` or weigh enough."""
     count = int(min(np.clip(_CLEARING / max(per_row, 1e-3), 3, 200), len(points)))
     near: Indices = KDTree(points).query(points, range(1, min(max(count, 8), len(points)) + 1))[1]
     suspect = odds[near[:, :count]].mean(axis=1) > -per_row / 2
@@ -179,4 +179,5 @@ def _uncleared(points: Floats, odds: Floats, per_row: float, proven: Mask) -> Ma
     graph = csr_array((np.ones(links.sum()), (np.nonzero(links)[0], near[:, :8][links])), (len(points),) * 2)
     piece = connected_components(graph, directed=False)[1]
     weight = np.bincount(piece, odds * suspect)
-    return suspect & np.isin(piece, piece[proven & suspect]) & (weight[piece] > _PROOF / 3)
+    # Once such ground is known to exist, a further piece of it needs less proof.
+    return suspect & (weight[piece] > np.where(np.isin(piece, piece[proven & suspect]), _PROOF / 3, _PROOF * 2 / 3))

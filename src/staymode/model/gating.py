@@ -110,13 +110,13 @@ class GateDesign:
         return neighbours.with_places(relevant, places, 2 if relevant else 3) or self.candidates[:1]
 
     def _commanded(self, neighbours: Neighbours, shares: Floats, states: Inputs) -> Inputs:
-        """Inputs with controls or context among them, if those tell the modes apart far better than the `states` do."""
+        """Inputs with controls or context among them, if those predict the modes clearly better than `states`."""
         loss = neighbours.loss(shares, states)
         if loss < 0.3 * neighbours.loss(shares, ()):
             return ()
         wider = Neighbours(neighbours.x, neighbours.owners, range(self.scaling.present), fixed=False)
         inputs = wider.relevant(shares)
-        return inputs if max(inputs) >= self.states and wider.loss(shares, inputs) < loss / 2 else ()
+        return inputs if max(inputs) >= self.states and wider.loss(shares, inputs) < 0.8 * loss else ()
 
     def _places(self, x: Floats, y: Floats, found: Candidate) -> list[int]:
         """The states that say where the system is, as opposed to rates and headings, which move other states."""

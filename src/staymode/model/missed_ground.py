@@ -71,7 +71,7 @@ def _scan(audit: Audit, design: GateDesign, inputs: Inputs, own: Mask, hazards: 
 
 def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs) -> Mixture:
     """The mixture with the marked rows as a mode of their own; or as a hazard, if it may have no more modes."""
-    mixture, labels, hazards = audit.mixture, audit.labels.copy(), _at_hazards(audit) & ~ground
+    mixture, labels, hazards = audit.mixture, audit.labels.copy(), _at_hazards(audit, ground)
     (modes, priors), experts, home = modes_and_priors(options), list(mixture.experts), audit.home
     # A gate that told nothing apart so far need not keep its inputs.
     if len(mixture.occupied) > 1 or hazards.any() or set(inputs) & set(mixture.gate_inputs):
@@ -98,7 +98,7 @@ def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask
         experts=tuple(experts[k] for k in order),
         gate=gate,
         survey=survey,
-        outlier_share=min(outliers.estimate_share(1.0 * wild), mixture.outlier_share),
+        outlier_share=min(outliers.estimate_share(wild.astype(float)), mixture.outlier_share),
     )
     changed = replace(
         described(changed, audit.rows.x[:, : mixture.scaling.present], np.column_stack([shares, wild])),
@@ -107,9 +107,10 @@ def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask
     return changed.measuring_amnesia(audit.rows.x, mixture.history) if mixture.history else changed
 
 
-def _at_hazards(audit: Audit) -> Mask:
-    """The rows that made the hazards, as opposed to those beside them."""
+def _at_hazards(audit: Audit, ground: Mask) -> Mask:
+    """The rows that made the hazards, if they still make any once the marked `ground` explains its own."""
     gate, survey = audit.mixture.gate, audit.mixture.survey
     assert gate is not None and survey is not None
-    spots = clustered(survey.unexplained, survey.resolution)
-    return near(audit.features[:, gate.columns], spots, survey.resolution / 10)
+    points, closely = audit.features[:, gate.columns], 1e-6 * survey.resolution
+    left = survey.unexplained[~near(survey.unexplained, points[ground], closely)]
+    return near(points, clustered(left, survey.resolution), closely)

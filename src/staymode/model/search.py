@@ -53,6 +53,8 @@ class Search:
         self.robust, self.territorial = robust, territorial
         # An explorer's flights differ from its first log in ways that change the noise a little.
         self._least_noise_ratio = 9 if wary else 2
+        # Single rows hardly tell a system's faint patch from calm ground, so the scan that follows maps it better.
+        self._least_gap = 4 if territorial and not wary else 1
         self.trials: dict[int, Trial] = {}
 
     def single(self, inliers: Floats) -> Candidate:
@@ -235,7 +237,7 @@ class Search:
         for pair in combinations(range(len(candidate.fits)), 2):
             shares = candidate.shares[:, pair]
             noise_ratio, gap = contrast(candidate, pair)
-            if noise_ratio < self._least_noise_ratio and gap < 1 and (self.territorial or not forced):
+            if noise_ratio < self._least_noise_ratio and gap < self._least_gap and (self.territorial or not forced):
                 return "two modes are alike"
             if locality(candidate, pair) < (0.1 if forced or not self.territorial else 0.25):
                 common = (self.represents @ shares).min() > _MORE_THAN_A_FEW
