@@ -58,7 +58,8 @@ def is_field(typed: str, name: str) -> bool:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    shown = [repr(name[:80]) for name in names]
+    # A long path keeps its end, which is the file's name.
+    shown = [repr(name if len(name) <= 80 else f"{name[:30]}…{name[-49:]}") for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
