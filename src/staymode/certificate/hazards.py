@@ -150,9 +150,10 @@ def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats,
 def _outside_the_hull(setting: Setting, states: Floats, controls: Floats) -> tuple[Array, Array]:
     """The steps whose speeds, controls and context were never logged together, and the count past each side."""
     coverage, outside = setting.model.mixture.coverage, np.zeros(states.shape[:2], bool)
-    sides = np.zeros(len(coverage.bounds) if coverage else 0, int)
-    for step in range(len(states) - 1 if coverage else 0):
-        assert coverage is not None
+    if coverage is None:
+        return outside, np.zeros(0, int)
+    sides = np.zeros(len(coverage.bounds), int)
+    for step in range(len(states) - 1):
         # A rare jolt is no speed that a flight relies on, and the log's own were left out of its hull.
         moves = states[step + 1] - states[step]
         after = states[step] + np.clip(moves, *np.quantile(moves, [_JOLTED, 1 - _JOLTED], axis=0))

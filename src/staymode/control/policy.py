@@ -19,7 +19,7 @@ from staymode.errors import InputError
 from staymode.gp.runtime import numerical
 from staymode.model import Model
 from staymode.obstacles import Obstacles
-from staymode.planning.horizon import USUAL
+from staymode.planning.horizon import USUAL, brisk_step
 from staymode.planning.problem import Problem, Target, target_vector
 from staymode.planning.roadmap import Roadmap, along, route_axes, state_box, travelled
 from staymode.planning.tracking import with_feedback
@@ -171,8 +171,7 @@ def _lead_length(setting: Setting, gain: Floats, trim: Floats) -> float:
         after = np.array(setting.host.step(full, controls))
         moves, full = after - full[:, :size], setting.host.moved(full, controls, after)
         full[:, axes] = rest[:, axes]
-    brisk = np.quantile(np.abs(setting.model.sample.increments), 0.9, axis=0) / setting.states.scale
-    lengths = _PACE * brisk[axes] * trial / (np.abs(np.diag(moves[:, axes])) + 1e-12)
+    lengths = _PACE * brisk_step(setting)[axes] * trial / (np.abs(np.diag(moves[:, axes])) + 1e-12)
     return float(lengths.min().clip(0.02, 0.5))
 
 

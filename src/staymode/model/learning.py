@@ -18,7 +18,7 @@ from staymode.model.finishing import finished
 from staymode.model.fitting import Options, Progress, fit_mixture
 from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
 from staymode.model.priors import ExpertPrior, GatePrior
-from staymode.model.runs import lengthened, memories
+from staymode.model.runs import brisk_increments, lengthened, memories
 from staymode.model.safety import learn_safety
 from staymode.model.stepping import longer_stride, too_fine_to_plan
 from staymode.model.system import Model, Nominal, checked_transitions, regression_rows, sampled_runs
@@ -90,7 +90,7 @@ class _Log:
             angles=tuple(np.flatnonzero(data.schema.is_angle).tolist()),
             rounding=1e-11 * np.abs(data.states).max(axis=0, initial=0),
             stretch=int(np.clip(usable.sum() // 100, 1, 200)) if chained else 1,
-            strides=np.quantile(np.abs(data.increments), 0.9, axis=0) if chained and not settings.get("wary") else None,
+            strides=brisk_increments(data) if chained and not settings.get("wary") else None,
             **settings,
         )
         return cls(data, *regression_rows(data, nominal), usable, options)

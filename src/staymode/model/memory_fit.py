@@ -143,15 +143,19 @@ class Chain:
     def folds(self) -> Stretches:
         return Stretches(self.stretches[self.sample])
 
-    def memory(self, weights: Floats | float = 1.0) -> tuple[int, NDArray[np.int64]]:
+    @cached_property
+    def first_memory(self) -> tuple[int, NDArray[np.int64]]:
+        """The `memory` of all the rows, before any patch is known."""
+        return self.memory(np.ones(len(self.sample)))
+
+    def memory(self, weights: Floats) -> tuple[int, NDArray[np.int64]]:
         """The history and the products that the weighted rows of the sample call for."""
-        weights = np.broadcast_to(weights, len(self.sample))
         return choose_memory(self.regressors, self.targets, weights, self.folds, fixed=bool(self.options.history))
 
 
 @numerical
 def needs_memory(chain: Chain | None) -> bool:
-    return chain is not None and chain.memory()[0] > 0
+    return chain is not None and chain.first_memory[0] > 0
 
 
 @numerical
@@ -159,7 +163,7 @@ def fit_with_memory(chain: Chain) -> Mixture | None:
     """None if the calm ground turns out to need no memory."""
     options = chain.options
     modes, priors = modes_and_priors(options)
-    history, products = chain.memory()
+    history, products = chain.first_memory
     if not history:
         return None
     options.progress("finding the modes")

@@ -76,6 +76,11 @@ class Mixture:
         return [mode for mode, expert in enumerate(self.experts) if expert.count >= 1]
 
     @property
+    def largest_mode(self) -> int:
+        """The mode with the most rows."""
+        return int(np.argmax([expert.count for expert in self.experts]))
+
+    @property
     def free_mode(self) -> int:
         """The number for a new mode: that of an empty one, or else the next."""
         return min(set(range(self.modes + 1)) - set(self.occupied))

@@ -29,7 +29,7 @@ def with_news(old: Audit, new: Audit) -> tuple[Mixture, Indices, Mask]:
 
     It gains an expert if a patch has appeared that none describes, and forgets the ground that has changed.
     """
-    mixture, home = new.mixture, int(np.argmax([expert.count for expert in new.mixture.experts]))
+    mixture, home = new.mixture, new.mixture.largest_mode
     before, now = old.points, new.points
     labels = np.full(len(now), -1)
     if not len(now) or (old.labels == home).sum() < 2 * _COMPARED:

@@ -51,7 +51,7 @@ def settled_drifts(mixture: Mixture, predict: Predict, inputs: Floats) -> tuple[
 
 def describe_memory(mixture: Mixture, schema: Schema, predict: Predict) -> MemorySummary:
     """For the mode with the most rows, at their centre."""
-    mode = int(np.argmax([expert.count for expert in mixture.experts]))
+    mode = mixture.largest_mode
     centre, step = mixture.centroids[mode], schema.dt or 1.0
     lag, delay = _lag_and_delay(mixture, predict, centre, mode) if schema.control else (None, None)
     return MemorySummary(

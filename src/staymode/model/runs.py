@@ -28,6 +28,11 @@ def aftermath(jolted: NDArray[np.bool_], repeats: NDArray[np.bool_], history: in
     return repeats & (since <= history)
 
 
+def brisk_increments(data: Transitions) -> Floats:
+    """For each state, the size of increment that one in ten of the steps beat."""
+    return np.quantile(np.abs(data.increments), 0.9, axis=0)
+
+
 def moves(data: Transitions) -> Floats:
     """What is remembered of each row: its increment, then its control."""
     return data.increments if data.controls is None else np.hstack([data.increments, data.controls])

@@ -7,7 +7,7 @@ import numpy as np
 
 from staymode import limits
 from staymode.data import Floats, Transitions
-from staymode.model.runs import depths, lengthened
+from staymode.model.runs import brisk_increments, depths, lengthened
 
 # Seconds. Feedback that acts less often than the first of these is too slow for a vehicle.
 _STEPS = (0.25, 0.2, 0.1, 0.05, 0.02, 0.01)
@@ -42,7 +42,7 @@ def too_fine_to_plan(data: Transitions) -> bool:
 
 def _moves(data: Transitions) -> Floats:
     """The share of its range that each state crosses in a brisk step, least first."""
-    return np.sort(np.quantile(np.abs(data.increments), 0.9, axis=0) / (np.ptp(data.states, axis=0) + 1e-300))
+    return np.sort(brisk_increments(data) / (np.ptp(data.states, axis=0) + 1e-300))
 
 
 def _keeps(means: Floats, controls: Floats) -> bool:

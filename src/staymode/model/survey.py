@@ -66,7 +66,7 @@ def margins(points: Floats, modes: Array, resolution: Floats, classes: int) -> F
 
 
 def near(points: Floats, places: Floats, resolution: Floats) -> Array:
-    """The rows around unexplained places. They are left out, so that the gate is unsure there."""
+    """Which `points` lie within a row's reach of any of the `places`."""
     if not len(places):
         return np.zeros(len(points), dtype=bool)
     tree, limit = KDTree(places / resolution), reach(resolution)

@@ -87,8 +87,9 @@ class Model:
         ground = self.mixture.coverage and self.mixture.coverage.ground
 
         def seen(rows: Floats) -> Array:
-            surveyed = survey.mode_seen(features(rows)[:, gate.columns]) != UNSEEN
-            return surveyed & ground.covers(ground.located(features(rows))) if ground else surveyed
+            points = features(rows)
+            surveyed = survey.mode_seen(points[:, gate.columns]) != UNSEEN
+            return surveyed & ground.covers(ground.located(points)) if ground else surveyed
 
         return by_chunks(seen, inputs)
 
@@ -132,8 +133,9 @@ class Model:
         earlier = np.flatnonzero(data.continues & (depths(data)[:-1] >= self.history))
         if len(earlier) < _FEWEST_PAIRS:
             return None
-        prediction = self.predict_rows(self.rows(data)[0])
-        own = np.arange(len(data)), self.responsibilities(data).argmax(axis=1)
+        x, y = self.rows(data)
+        prediction = self.predict_rows(x)
+        own = np.arange(len(data)), self.mixture.responsibilities(x, y).argmax(axis=1)
         spread = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
         errors = self.schema.difference(data.next_states, prediction.expert_means[own]) / spread
         # Jumps and steps into walls come in runs, and are no part of the noise.

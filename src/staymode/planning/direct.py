@@ -166,18 +166,15 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
         if problem.keeps_to_rows:
             halfway = setting.located((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
             stages = replace(stages, anchors=setting.reach.anchors(halfway))
-            objective = replace(objective, covered=_drawn_in(setting, covered, policy, covariances))
-        coverage = problem.keeps_to_rows * caution / problem.delta
-        if problem.keeps_to_hull and not problem.keeps_to_rows:
+        elif problem.keeps_to_hull:
             # Anchors that reach everywhere leave only the hull's cost.
             stages = replace(stages, anchors=stages.anchors + _FAR * np.eye(len(covered.columns) + 1)[-1])
+        drawn, coverage = covered, 0.0
+        if problem.keeps_to_rows or problem.keeps_to_hull:
+            drawn, coverage = _drawn_in(setting, covered, policy, covariances), caution / problem.delta
         if problem.keeps_to_hull:
-            drawn = _drawn_in(setting, covered, policy, covariances)
-            objective, coverage = (
-                replace(objective, covered=_with_room_to_rest(problem, covered, drawn)),
-                10.0 ** (round_ - 3),
-            )
-        objective = replace(objective, stages=stages, coverage=coverage)
+            drawn, coverage = _with_room_to_rest(problem, covered, drawn), 10.0 ** (round_ - 3)
+        objective = replace(objective, stages=stages, covered=drawn, coverage=coverage)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
             unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)

@@ -4,6 +4,7 @@ import numpy as np
 
 from staymode import limits
 from staymode.data import Floats
+from staymode.model.runs import brisk_increments
 from staymode.planning.roadmap import route_axes
 from staymode.rollout.setting import Setting
 
@@ -15,8 +16,8 @@ _PACE = 0.55
 
 
 def brisk_step(setting: Setting) -> Floats:
-    """For each scaled state, the increment that one in ten of the logged steps beat."""
-    return np.quantile(np.abs(setting.model.sample.increments), 0.9, axis=0) / setting.states.scale
+    """The log's `brisk_increments`, scaled."""
+    return brisk_increments(setting.model.sample) / setting.states.scale
 
 
 def brisk_steps(setting: Setting, route: Floats) -> float:
