@@ -65,7 +65,7 @@ settings = lambda: (dict(jax.config.values), numpy.geterr(), [pool["num_threads"
 before = settings()
 for name in sm.__all__:
     getattr(sm, name)
-from staymode.gp.runtime import numerical
+from staymode.numerics.runtime import numerical
 assert numerical(lambda: jax.numpy.ones(1).dtype)() == "float64"
 assert jax.numpy.ones(1).dtype == "float32"
 assert all(settings()[0][key] == value for key, value in before[0].items()) and settings()[1:] == before[1:]

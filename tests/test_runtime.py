@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from staymode.gp.runtime import numerical
+from staymode.numerics.runtime import numerical
 
 
 def test_a_users_strict_settings_dont_reach_our_code():
@@ -25,7 +25,7 @@ def test_a_users_strict_settings_dont_reach_our_code():
 def test_a_forked_process_works_or_says_why_it_cant():
     script = """
 import os, sys, signal, jax, staymode as sm
-from staymode.gp.runtime import numerical
+from staymode.numerics.runtime import numerical
 
 def read():
     return len(sm.read_logs({"x": range(200_000)}, state="x"))

@@ -23,9 +23,9 @@ from scipy.stats import norm
 
 import staymode as sm
 from staymode import envs
-from staymode.gp.runtime import numerical
 from staymode.model.adam import train
 from staymode.model.fitting import Options
+from staymode.numerics.runtime import numerical
 
 INPUTS = 3
 BLOCKS = (1024, 4096, 8192)

@@ -9,7 +9,7 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_path
 
-from staymode.gp.compiling import keep_traces
+from staymode.numerics.compiling import keep_traces
 
 
 def enable_cache(folder: str | os.PathLike[str] | None = None) -> Path | None:

@@ -10,7 +10,7 @@ import staymode as sm
 from staymode import envs
 from staymode.exploration import criteria
 from staymode.exploration.belief import bounds_for
-from staymode.gp.runtime import numerical
+from staymode.numerics.runtime import numerical
 from staymode.rollout.setting import Setting
 
 ROOM = envs.room1(exploring=True)

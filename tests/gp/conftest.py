@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from staymode.gp import regression
-from staymode.gp.runtime import to_numpy
 from staymode.gp.sparse import Basis
+from staymode.numerics.runtime import to_numpy
 
 SLOTS = 16
 

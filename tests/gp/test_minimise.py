@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_allclose
 
-from staymode.gp.minimise import minimise
+from staymode.numerics.minimise import minimise
 
 START = np.array([-1.2, 1.0])
 

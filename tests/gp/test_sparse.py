@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
-from staymode.gp import blocking, regression
+from staymode.gp import regression
 from staymode.gp.inducing import choose_inducing
 from staymode.gp.sparse import JITTER
+from staymode.numerics import blocking
 
 _collapsed_bound = jax.jit(regression.collapsed_bound)
 

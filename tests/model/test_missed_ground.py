@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import staymode as sm
-from staymode.gp.runtime import numerical
 from staymode.model.gathering import Surprises, find_gathering
 from staymode.model.softmax import accurate_log_probabilities
+from staymode.numerics.runtime import numerical
 
 CASES = [
     certificate_cases.rare_gusts,

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import staymode as sm
-from staymode.gp.runtime import numerical
+from staymode.numerics.runtime import numerical
 from staymode.planning.collocation import geodesic
 
 TIMES = np.linspace(0, 1, 50)

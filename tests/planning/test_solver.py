@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import staymode as sm
-from staymode.gp.runtime import numerical
+from staymode.numerics.runtime import numerical
 from staymode.planning.solver import open_loop_curvature
 from staymode.planning.tracking import improve, tracking_objective
 from staymode.rollout.setting import Setting

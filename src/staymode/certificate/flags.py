@@ -4,11 +4,11 @@ import jax
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.blocking import joined, windows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array
 from staymode.gp.sparse import SparseGP
 from staymode.model.safety import Safety
+from staymode.numerics.blocking import joined, windows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
 
 _CHECKS_PER_RESOLUTION, _MOST_CHECKS, _WINDOW = 4, 32, 20
 

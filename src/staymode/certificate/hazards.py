@@ -9,10 +9,10 @@ from scipy.special import ndtri
 
 from staymode.certificate.flags import flagged_steps
 from staymode.data import Floats
-from staymode.gp.points import cells, scatter
-from staymode.gp.runtime import Array
 from staymode.model.reach import FLANK, reach
 from staymode.model.survey import UNSEEN
+from staymode.numerics.points import cells, scatter
+from staymode.numerics.runtime import Array
 from staymode.rollout.sampling import Flown, Worlds
 from staymode.rollout.setting import Setting
 

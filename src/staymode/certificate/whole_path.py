@@ -15,9 +15,9 @@ from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.worlds import EXCEPTIONS, error_of_mean, worst_risk
 from staymode.data import Floats, Transitions, as_count, as_probability, as_rows
 from staymode.errors import InputError
-from staymode.gp.runtime import numerical
 from staymode.model import Model
 from staymode.model.priors import positive
+from staymode.numerics.runtime import numerical
 from staymode.obstacles.collection import Avoid
 from staymode.rollout.policy import Policy
 from staymode.rollout.sampling import BATCH, Flown, draw_worlds, fly

@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from staymode.data import Floats
-from staymode.gp.points import scatter
+from staymode.numerics.points import scatter
 from staymode.planning.roadmap import log_odds, obstructed
 from staymode.rollout.setting import Setting
 

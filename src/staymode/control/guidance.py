@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 from staymode.rollout.controller import array_library, feedback, remember, usable, within_reach, wrapped
 
 

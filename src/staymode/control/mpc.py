@@ -13,9 +13,9 @@ from staymode.control.detours import Detours
 from staymode.control.escape import Escape
 from staymode.data import Floats, as_count, as_probability
 from staymode.errors import InputError
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, numerical
 from staymode.planning import Plan
 from staymode.planning.clearance import keeping_clear
 from staymode.planning.costs import Objective, UserCost

@@ -16,8 +16,8 @@ from staymode.control.guidance import GuidanceLaw, row_strides
 from staymode.data import Floats, Schema, as_count, as_rows
 from staymode.data.printing import Printable, numbers
 from staymode.errors import InputError
-from staymode.gp.runtime import numerical
 from staymode.model import Model
+from staymode.numerics.runtime import numerical
 from staymode.obstacles import Obstacles
 from staymode.planning.horizon import USUAL, brisk_step
 from staymode.planning.problem import Problem, Target, target_vector

@@ -11,9 +11,9 @@ from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import SEEN, Prospect
 from staymode.exploration.strategy import Brief
-from staymode.gp.blocking import map_rows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
 from staymode.planning.roadmap import along, log_odds
 from staymode.rollout.dynamics import Dynamics
 

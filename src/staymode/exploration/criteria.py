@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import entr
 
-from staymode.gp.runtime import Array
 from staymode.model.gate import expected_log_probabilities
+from staymode.numerics.runtime import Array
 from staymode.rollout.dynamics import Dynamics
 
 Criterion = Callable[[Dynamics, Array], Array]

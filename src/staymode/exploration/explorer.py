@@ -21,10 +21,10 @@ from staymode.exploration.modeopt import open_loop_episode
 from staymode.exploration.records import BeliefMap, Episode, Exploration
 from staymode.exploration.scout import WALL, Scout
 from staymode.exploration.strategy import Brief
-from staymode.gp.runtime import numerical
 from staymode.model import GatePrior
 from staymode.model.priors import positive
 from staymode.model.system import Nominal
+from staymode.numerics.runtime import numerical
 from staymode.obstacles.collection import Avoid, Obstacles
 from staymode.planning.planner import METHODS, solve_problem
 from staymode.planning.problem import Problem, Target, target_vector

@@ -13,8 +13,8 @@ from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import SEEN, Prospect
 from staymode.exploration.strategy import SLACK, Brief
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, to_numpy
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, to_numpy
 from staymode.rollout.dynamics import Dynamics
 
 # Q and R of 6.2b. Nearness is in resolutions, and to points along the route: the straight pull of the target

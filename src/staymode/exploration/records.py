@@ -7,8 +7,8 @@ import numpy as np
 
 from staymode.data import Floats, Transitions
 from staymode.data.printing import Printable
-from staymode.gp.runtime import Array
 from staymode.model import Model
+from staymode.numerics.runtime import Array
 from staymode.planning import Plan
 from staymode.planning.roadmap import route_axes, state_box
 from staymode.rollout.setting import Setting

@@ -8,8 +8,8 @@ from scipy.special import expit, logit, ndtri
 from staymode.data import Floats
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import Scout
-from staymode.gp.points import scatter
-from staymode.gp.runtime import Array
+from staymode.numerics.points import scatter
+from staymode.numerics.runtime import Array
 from staymode.planning.clearance import keeping_clear
 from staymode.planning.direct import gate_spreads
 from staymode.planning.roadmap import log_odds, obstructed, route_axes

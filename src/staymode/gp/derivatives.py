@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 
 from staymode.gp.kernels import KERNELS, squared_distances
-from staymode.gp.runtime import Array
 from staymode.gp.sparse import SparseGP
+from staymode.numerics.runtime import Array
 
 
 def prior_slope_variance(gp: SparseGP) -> Array:

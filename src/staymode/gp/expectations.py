@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from staymode.gp.kernels import squared_distances
-from staymode.gp.runtime import Array
 from staymode.gp.sparse import SparseGP
+from staymode.numerics.runtime import Array
 
 
 def linearised(gp: SparseGP, mean: Array, covariance: Array) -> tuple[Array, Array, Array]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.compiling import compiled
 from staymode.gp.kernels import KERNELS
-from staymode.gp.runtime import Array, to_numpy
 from staymode.gp.sparse import JITTER, Basis
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, to_numpy
 
 
 def choose_inducing(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from staymode.gp.runtime import Array, namespace
+from staymode.numerics.runtime import Array, namespace
 
 
 class Kernel(NamedTuple):

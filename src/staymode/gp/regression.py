@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from staymode.gp.blocking import block_size, blocks
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, pytree
 from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
+from staymode.numerics.blocking import block_size, blocks
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, pytree
 
 # Stands in for a prior variance of zero.
 _TINY = 1e-300

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from staymode.gp.compiling import compiled
 from staymode.gp.kernels import correlation
-from staymode.gp.runtime import Array, namespace, pytree, static
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, namespace, pytree, static
 
 JITTER = 1e-8
 

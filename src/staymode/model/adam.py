@@ -11,14 +11,14 @@ import optax
 
 from staymode.data import Floats, as_count
 from staymode.errors import InputError, require_choice
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, numerical, to_numpy
 from staymode.model.bounds import BOUNDS, Normals, divergence, expected_terms, sampled_terms
 from staymode.model.cleaning import heaped
 from staymode.model.fitting import Options
 from staymode.model.gating import regate
 from staymode.model.mixture import Mixture
 from staymode.model.trainable import Move, Parts, forgotten, move_limits, moved, starting_point
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, numerical, to_numpy
 
 # Steps in one compiled scan. Any number of steps, on any number of rows, then shares its compilation.
 _STRETCH = 50

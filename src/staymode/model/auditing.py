@@ -8,7 +8,6 @@ from scipy.spatial import KDTree
 
 from staymode.data import Floats, Transitions
 from staymode.gp import regression
-from staymode.gp.runtime import to_numpy
 from staymode.model.cleaning import glitched, heaped, lingering
 from staymode.model.expert import Expert, ExpertFitter, held_out
 from staymode.model.gate_fit import MOST_ROWS
@@ -19,6 +18,7 @@ from staymode.model.residuals import Residuals
 from staymode.model.runs import Indices, depths, memories
 from staymode.model.student import Mask, Stretches
 from staymode.model.survey import clustered, near
+from staymode.numerics.runtime import to_numpy
 
 MOST_AUDITED = 40_000
 

@@ -17,15 +17,15 @@ from jax.nn import logsumexp
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
-from staymode.gp.blocking import blocks
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, numerical
 from staymode.gp.sparse import SparseGP, inverse_cholesky
 from staymode.model import outliers
 from staymode.model.expert import Expert
 from staymode.model.gate import Gate, expected_log_probabilities, log_probabilities
 from staymode.model.mixture import Mixture
 from staymode.model.system import Model
+from staymode.numerics.blocking import blocks
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, numerical
 
 BOUNDS = ("tight", "further", "further2")
 _SOFTMAX_DRAWS = 16

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats, Transitions
-from staymode.gp.points import cells
 from staymode.model.runs import depths
+from staymode.numerics.points import cells
 
 Mask = NDArray[np.bool_]
 

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.blocking import chunks
-from staymode.gp.points import cells
-from staymode.gp.runtime import Array
 from staymode.model.reach import Reach, one_a_spot, reach
+from staymode.numerics.blocking import chunks
+from staymode.numerics.points import cells
+from staymode.numerics.runtime import Array
 
 # A gap is real, and no accident of sampling, if at the density around it this many rows would have fallen in it.
 _ROWS_IN_A_GAP = 32

@@ -10,17 +10,17 @@ import numpy as np
 
 from staymode.data import Floats, as_rows
 from staymode.gp import regression
-from staymode.gp.blocking import bucket, map_rows, pad
-from staymode.gp.compiling import compiled
 from staymode.gp.inducing import choose_inducing
-from staymode.gp.minimise import minimise
-from staymode.gp.runtime import Array, pytree, static, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, predict_parts
 from staymode.model.cleaning import rounding_variance
 from staymode.model.places import SLOWEST_CHANGE
 from staymode.model.priors import ExpertPrior, positive
 from staymode.model.scaling import NO_OWNER, Scaling
 from staymode.model.student import Stretches
+from staymode.numerics.blocking import bucket, map_rows, pad
+from staymode.numerics.compiling import compiled
+from staymode.numerics.minimise import minimise
+from staymode.numerics.runtime import Array, pytree, static, to_numpy
 
 # Variances are relative to each output's own.
 NOISE_FLOOR = 1e-8

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.runtime import numerical
 from staymode.model.auditing import Audit, Rows
 from staymode.model.coverage import Coverage, hull, local_reach
 from staymode.model.fitting import MOST_AUTO_MODES, Options, modes_and_priors
@@ -15,6 +14,7 @@ from staymode.model.gating import GateDesign, regate
 from staymode.model.missed_ground import missed_ground, with_ground
 from staymode.model.mixture import Mixture
 from staymode.model.reach import reach
+from staymode.numerics.runtime import numerical
 
 # The points of flights that make a spot seen, though no step began there. Each step gives three.
 _REPEATS = 6

@@ -8,8 +8,6 @@ import numpy as np
 from staymode import limits
 from staymode.data import Floats, as_count
 from staymode.errors import InputError
-from staymode.gp.points import extent
-from staymode.gp.runtime import Array, numerical
 from staymode.model import outliers
 from staymode.model.candidate import Candidate
 from staymode.model.cleaning import far_flung, heaped, lag_correlation
@@ -25,6 +23,8 @@ from staymode.model.priors import ExpertPrior, GatePrior
 from staymode.model.scaling import Scaling
 from staymode.model.search import Search
 from staymode.model.student import Stretches
+from staymode.numerics.points import extent
+from staymode.numerics.runtime import Array, numerical
 
 FEWEST_ROWS = 10
 MOST_AUTO_MODES = 6

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.nn import logsumexp
 from jax.scipy.special import erfc
 
-from staymode.gp.runtime import Array, pytree
 from staymode.gp.sparse import Compact, SparseGP
+from staymode.numerics.runtime import Array, pytree
 
 # A softmax is near enough a contest in which each pair's difference has this much Gaussian noise.
 _SOFTMAX_NOISE = 8 / jnp.pi

@@ -14,13 +14,13 @@ import numpy as np
 from jax.nn import logsumexp
 
 from staymode.data import Floats
-from staymode.gp.blocking import bucket, chunks, pad
-from staymode.gp.compiling import compiled
 from staymode.gp.inducing import choose_basis
-from staymode.gp.points import cells
-from staymode.gp.runtime import Array, to_numpy
 from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
 from staymode.model.gate import expected_log_probabilities
+from staymode.numerics.blocking import bucket, chunks, pad
+from staymode.numerics.compiling import compiled
+from staymode.numerics.points import cells
+from staymode.numerics.runtime import Array, to_numpy
 
 MOST_ROWS = 4096
 SHARPEST = 30.0

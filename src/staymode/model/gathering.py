@@ -14,9 +14,9 @@ from scipy.special import xlogy
 
 from staymode.data import Floats
 from staymode.gp.kernels import squared_distances
-from staymode.gp.points import cells
 from staymode.model.runs import Indices, aftermath
 from staymode.model.student import Mask
+from staymode.numerics.points import cells
 
 # Nats. Over the thousands of balls tried, chance alone reaches this in about one log in a thousand.
 _PROOF = 15.0

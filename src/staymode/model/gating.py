@@ -10,8 +10,6 @@ from scipy.special import bdtrc
 from staymode import limits
 from staymode.data import Floats
 from staymode.errors import InputError
-from staymode.gp.blocking import bucket
-from staymode.gp.runtime import Array
 from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
@@ -22,6 +20,8 @@ from staymode.model.priors import GatePrior, positive
 from staymode.model.reach import one_a_spot
 from staymode.model.scaling import Scaling
 from staymode.model.survey import Survey, clustered, margins, near
+from staymode.numerics.blocking import bucket
+from staymode.numerics.runtime import Array
 
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
 _PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}

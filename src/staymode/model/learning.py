@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from staymode import limits
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import require_choice
-from staymode.gp.runtime import Array
 from staymode.model.auditing import Rows
 from staymode.model.cleaning import far_flung, stopped_by_wall
 from staymode.model.finishing import finished
@@ -22,6 +21,7 @@ from staymode.model.runs import brisk_increments, lengthened, memories
 from staymode.model.safety import learn_safety
 from staymode.model.stepping import longer_stride, too_fine_to_plan
 from staymode.model.system import Model, Nominal, checked_transitions, regression_rows, sampled_runs
+from staymode.numerics.runtime import Array
 
 if TYPE_CHECKING:
     from staymode.model.adam import Adam

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats
-from staymode.gp.blocking import bucket
 from staymode.model.ground import slow_functions
 from staymode.model.places import place_states
 from staymode.model.runs import Indices
 from staymode.model.scaling import Scaling, multiplied
 from staymode.model.student import Mask, Stretches, Student, polynomials
+from staymode.numerics.blocking import bucket
 
 # Each size compiles afresh, so only these are tried.
 HISTORIES = (0, 1, 2, 3, 4, 6, 8, 12)

@@ -10,8 +10,6 @@ from scipy.spatial import KDTree
 from staymode import limits
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
-from staymode.gp.points import cells, extent
-from staymode.gp.runtime import numerical
 from staymode.model import outliers
 from staymode.model.cleaning import far_flung, lingering
 from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
@@ -27,6 +25,8 @@ from staymode.model.runs import Indices, depths, memories, stretch_numbers
 from staymode.model.scaling import NO_OWNER, Scaling
 from staymode.model.search import Trial
 from staymode.model.student import FOLDS, Mask, Stretches
+from staymode.numerics.points import cells, extent
+from staymode.numerics.runtime import numerical
 
 _SEARCH_ROWS = 6000
 # A regression on the past needs this many rows for each of its slopes.

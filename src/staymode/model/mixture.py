@@ -6,9 +6,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.blocking import by_chunks, map_rows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, numerical
 from staymode.gp.sparse import Compact, predict_parts
 from staymode.model import outliers
 from staymode.model.coverage import Coverage
@@ -21,6 +18,9 @@ from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.softmax import accurate_log_probabilities
 from staymode.model.survey import Survey
+from staymode.numerics.blocking import by_chunks, map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, numerical
 
 
 @compiled

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 
 Inputs = tuple[int, ...]
 MOST_GATE_INPUTS = 4

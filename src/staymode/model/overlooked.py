@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.points import cells
-from staymode.gp.runtime import Array
 from staymode.model.mixture import Mixture
+from staymode.numerics.points import cells
+from staymode.numerics.runtime import Array
 
 # The sampled rows that a patch needs before the search can tell it from a like one.
 _ENOUGH = 16

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 
 # An expert's shortest lengthscale in a place is half of that place's range. Quicker change is another mode.
 SLOWEST_CHANGE = 1.0

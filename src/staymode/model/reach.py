@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.points import cells
-from staymode.gp.runtime import Array, namespace
+from staymode.numerics.points import cells
+from staymode.numerics.runtime import Array, namespace
 
 # The standard deviation, in resolutions, of how far beside its path a flight must find the ground seen too.
 FLANK = 0.05

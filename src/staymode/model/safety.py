@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats, Transitions
-from staymode.gp.runtime import numerical
 from staymode.gp.sparse import SparseGP
 from staymode.model.gate_fit import GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
 from staymode.model.survey import margins
+from staymode.numerics.runtime import numerical
 
 # The smallest unsafe patch that is resolved, as a share of each state's range, in one or two states and in three.
 _RESOLUTIONS = (0.1, 0.1, 0.2)

@@ -5,7 +5,7 @@ from dataclasses import field
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array, namespace, pytree, static
+from staymode.numerics.runtime import Array, namespace, pytree, static
 
 NO_OWNER = -1
 _FARTHEST = 1.2

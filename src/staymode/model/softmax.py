@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erfc
 
-from staymode.gp.runtime import Array
 from staymode.model.gate import expected_log_probabilities
+from staymode.numerics.runtime import Array
 
 # The weights, means and deviations of three Gaussians whose mixture is within 0.004 of Gumbel's distribution.
 _GUMBEL = np.array([(0.375, -0.321, 0.621), (0.472, 0.732, 0.899), (0.153, 2.263, 1.479)])

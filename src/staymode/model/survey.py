@@ -7,11 +7,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.blocking import by_chunks
-from staymode.gp.points import scatter
-from staymode.gp.runtime import Array
 from staymode.model.gate_fit import GateRows
 from staymode.model.reach import reach
+from staymode.numerics.blocking import by_chunks
+from staymode.numerics.points import scatter
+from staymode.numerics.runtime import Array
 
 UNSEEN = -1
 _PROBES = 4096

@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 
 from staymode.data import Floats, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError
-from staymode.gp.blocking import by_chunks
-from staymode.gp.runtime import Array, numerical
 from staymode.model.auditing import Audit, Rows
 from staymode.model.cleaning import lag_correlation, stopped_by_wall
 from staymode.model.mixture import Mixture
@@ -21,6 +19,8 @@ from staymode.model.safety import Safety, updated_safety
 from staymode.model.summary import Summary, summarise
 from staymode.model.survey import UNSEEN
 from staymode.model.updating import update_mixture
+from staymode.numerics.blocking import by_chunks
+from staymode.numerics.runtime import Array, numerical
 
 Nominal = Callable[[Array, Array], Array]
 

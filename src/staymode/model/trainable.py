@@ -11,8 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.blocking import pad
-from staymode.gp.runtime import Array, to_numpy
 from staymode.gp.sparse import Basis, SparseGP
 from staymode.model.bounds import mixing_gate, triangular
 from staymode.model.cleaning import rounding_variance
@@ -22,6 +20,8 @@ from staymode.model.gate import Gate
 from staymode.model.mixture import Mixture
 from staymode.model.priors import ExpertPrior, positive
 from staymode.model.scaling import Scaling
+from staymode.numerics.blocking import pad
+from staymode.numerics.runtime import Array, to_numpy
 
 _LONGEST_LOG_MOVE = 20.0
 _INDUCING_STRIDE = 0.2

@@ -6,14 +6,14 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.gp import regression
-from staymode.gp.blocking import bucket
 from staymode.gp.inducing import basis_at, choose_inducing
-from staymode.gp.points import extent
-from staymode.gp.runtime import numerical, to_numpy
 from staymode.gp.sparse import SparseGP
 from staymode.model.expert import Expert
 from staymode.model.gating import regate
 from staymode.model.mixture import Mixture
+from staymode.numerics.blocking import bucket
+from staymode.numerics.points import extent
+from staymode.numerics.runtime import numerical, to_numpy
 
 _MOST_SLOTS = 256
 _CANDIDATES = 1024

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.blocking import map_rows
-from staymode.gp.compiling import compiled
-from staymode.gp.minimise import minimise
-from staymode.gp.runtime import Array
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.minimise import minimise
+from staymode.numerics.runtime import Array
 from staymode.planning.roadmap import along
 
 # metric(parameters, (N, d) points) -> (N, d, d)

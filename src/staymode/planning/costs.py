@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from staymode.gp.runtime import Array, pytree, static
 from staymode.model.reach import unseen_odds
+from staymode.numerics.runtime import Array, pytree, static
 from staymode.planning.metric import metric
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.field import Field

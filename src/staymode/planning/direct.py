@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logit
 
 from staymode.data import Floats
-from staymode.gp.blocking import map_rows
-from staymode.gp.compiling import compiled
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
 from staymode.planning.clearance import keeping_clear
 from staymode.planning.costs import Covered, Objective
 from staymode.planning.metric import checked_weight, embedding

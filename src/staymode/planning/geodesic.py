@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array, pytree
+from staymode.numerics.runtime import Array, pytree
 from staymode.planning.collocation import geodesic
 from staymode.planning.costs import Objective
 from staymode.planning.direct import Draft, Energy, gate_spreads, policy_for, quadratic_objective

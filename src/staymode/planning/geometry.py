@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode.data import Floats, as_rows
-from staymode.gp.blocking import map_rows
-from staymode.gp.compiling import compiled
 from staymode.gp.derivatives import jacobian_posterior
-from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, numerical
 from staymode.planning.metric import checked_weight, embedding, gate_metric, metric
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from staymode.errors import InputError
 from staymode.gp.derivatives import jacobian_posterior, prior_slope_variance
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 from staymode.rollout.dynamics import Dynamics
 
 RISK_PER_LENGTH = 1e-3

@@ -15,11 +15,11 @@ from staymode.certificate.whole_path import assess
 from staymode.certificate.worlds import EXCEPTIONS
 from staymode.data import Floats, Transitions
 from staymode.errors import InputError, require_choice
-from staymode.gp.blocking import map_rows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array, numerical
 from staymode.model import Model
 from staymode.model.gate import log_probabilities
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, numerical
 from staymode.obstacles.collection import Avoid
 from staymode.planning.direct import LENGTH_WEIGHT, Draft, Energy, Inference, gate_spreads, policy_for
 from staymode.planning.geodesic import Geodesic

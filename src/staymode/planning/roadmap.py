@@ -9,11 +9,11 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
-from staymode.gp.blocking import map_rows
-from staymode.gp.compiling import compiled
-from staymode.gp.points import cells, scatter
-from staymode.gp.runtime import Array
 from staymode.model.reach import unseen_odds
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.points import cells, scatter
+from staymode.numerics.runtime import Array
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 

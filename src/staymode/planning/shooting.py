@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.blocking import windows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array
+from staymode.numerics.blocking import windows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import state_box
 from staymode.rollout.dynamics import Dynamics

@@ -13,9 +13,9 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 
 from staymode.data import Floats
-from staymode.gp.blocking import joined, windows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array
+from staymode.numerics.blocking import joined, windows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
 from staymode.planning.costs import Objective, control_change, quadratic_model, rate_excess, step_costs
 from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics

@@ -8,8 +8,8 @@ import numpy as np
 from staymode.data import Floats
 from staymode.data.printing import numbers
 from staymode.errors import InputError
-from staymode.gp.blocking import pad
 from staymode.model.reach import ANCHORS
+from staymode.numerics.blocking import pad
 from staymode.planning.costs import SIDES, Covered, Objective, Stages
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import along, route_axes, state_box

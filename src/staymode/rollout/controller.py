@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from staymode.data import Floats, Schema
 from staymode.errors import InputError
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from jax.nn import logsumexp
 
 from staymode.data import wrap_angle
 from staymode.gp.derivatives import mean_jacobian
-from staymode.gp.runtime import Array, namespace, pytree, static
 from staymode.gp.sparse import Compact
 from staymode.model.expert import Expert
 from staymode.model.gate import Gate, expected_log_probabilities
 from staymode.model.scaling import Scaling
 from staymode.model.system import Nominal
+from staymode.numerics.runtime import Array, namespace, pytree, static
 from staymode.rollout.controller import remember
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jax.scipy.ndimage import map_coordinates
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array, pytree
+from staymode.numerics.runtime import Array, pytree
 
 # The points along each axis of a grid in one, two, three or four states.
 _SIDES = (1024, 256, 64, 24)

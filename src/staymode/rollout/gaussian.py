@@ -6,9 +6,9 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.gp import expectations
-from staymode.gp.blocking import joined, windows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array
+from staymode.numerics.blocking import joined, windows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
 from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW, Policy

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.runtime import Array, pytree
+from staymode.numerics.runtime import Array, pytree
 from staymode.rollout.setting import Setting
 
 # The steps that one compiled call takes.

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from staymode.data import Floats
 from staymode.errors import InputError, require_choice
-from staymode.gp.runtime import numerical
 from staymode.model import Model
+from staymode.numerics.runtime import numerical
 from staymode.rollout.gaussian import propagate
 from staymode.rollout.policy import Policy
 from staymode.rollout.sampling import fly

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.blocking import joined, pad, windows
-from staymode.gp.compiling import compiled
-from staymode.gp.runtime import Array
 from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
+from staymode.numerics.blocking import joined, pad, windows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
 from staymode.rollout.controller import feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy

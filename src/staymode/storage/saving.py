@@ -9,8 +9,8 @@ import numpy as np
 
 from staymode.data import Floats, user_path
 from staymode.errors import InputError
-from staymode.gp.runtime import numerical
 from staymode.model.system import Model, Nominal
+from staymode.numerics.runtime import numerical
 from staymode.storage import archive
 from staymode.storage.checks import Inconsistent
 from staymode.storage.codec import BY_TYPE, Decoder, encode

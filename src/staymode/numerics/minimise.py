@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 
 _LONGEST_MOVE = 2.0
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats
-from staymode.gp.blocking import by_chunks
+from staymode.numerics.blocking import by_chunks
 
 
 def scatter(count: int, dimensions: int) -> Floats:

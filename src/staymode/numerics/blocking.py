@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from staymode.gp.runtime import Array
+from staymode.numerics.runtime import Array
 
 T = TypeVar("T")
 
