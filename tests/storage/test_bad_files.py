@@ -50,7 +50,7 @@ def refusal(tmp_path, version1):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"staymode_version": np.array(2)}, "version 2, newer"),
+        ({"staymode_version": np.array(3)}, "version 3, newer"),
         ({"staymode_version": None}, "isn't a file that staymode saved"),
         ({"staymode_version": np.arange(3)}, "damaged"),
         ({"manifest": None}, "manifest is missing"),

@@ -74,7 +74,7 @@ def test_an_exploration_comes_back_whole(old_model, old_plan, tmp_path):
 def test_the_file_is_plain_npz_without_module_paths(old_model, tmp_path):
     sm.save(old_model, tmp_path / "model.npz")
     with np.load(tmp_path / "model.npz", allow_pickle=False) as file:
-        assert file["staymode_version"] == 1
+        assert file["staymode_version"] == 2
         assert b"staymode." not in file["manifest"].tobytes()
         assert_array_equal(file["model.mixture.span"], old_model.mixture.span)
 

@@ -15,7 +15,7 @@ from staymode import limits
 from staymode.data import atomic_path
 from staymode.errors import InputError
 
-VERSION = 1
+VERSION = 2
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -47,15 +47,15 @@ def is_saved(path: Path) -> bool:
     return head.startswith(b"PK") and head[30:].startswith(_MARK.encode())
 
 
-def read(path: Path) -> tuple[Any, Arrays]:
-    """The manifest and the arrays. No size that the file claims is allocated before it is checked."""
+def read(path: Path) -> tuple[int, Any, Arrays]:
+    """The format version, manifest and arrays. No size that the file claims is allocated before it is checked."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} isn't a file.")
         size = path.stat().st_size
         limits.require_within(f"bytes in {path}", size, limits.MODEL_BYTES)
         with _SmallReads(path) as file, zipfile.ZipFile(file) as archive:
-            _check_version(path, archive)
+            version = _checked_version(path, archive)
             unpacked = sum(member.file_size for member in archive.infolist())
             allowed = min(limits.MODEL_BYTES, _MOST_COMPRESSION * size)
             limits.require_within(f"bytes in {path} once unpacked", unpacked, allowed)
@@ -63,7 +63,7 @@ def read(path: Path) -> tuple[Any, Arrays]:
         text = arrays.pop("manifest", None)
         if text is None or text.nbytes > _MOST_INDEX_BYTES:
             raise ValueError("its manifest is missing or too long")
-        return json.loads(text.tobytes()), arrays
+        return version, json.loads(text.tobytes()), arrays
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
@@ -82,7 +82,7 @@ class _SmallReads(io.FileIO):
         return super().read(size)
 
 
-def _check_version(path: Path, archive: zipfile.ZipFile) -> None:
+def _checked_version(path: Path, archive: zipfile.ZipFile) -> int:
     name = f"{_MARK}.npy"
     if name not in archive.namelist() or archive.getinfo(name).file_size > 1024:
         raise InputError(f"{path} isn't a file that staymode saved.")
@@ -91,8 +91,9 @@ def _check_version(path: Path, archive: zipfile.ZipFile) -> None:
         raise InputError(
             f"{path} has format version {version}, newer than the {VERSION} that this release reads; upgrade staymode."
         )
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise ValueError(f"there is no format version {version}")
+    return int(version)
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:

@@ -14,6 +14,7 @@ from staymode.numerics.runtime import numerical
 from staymode.storage import archive
 from staymode.storage.checks import Inconsistent
 from staymode.storage.codec import BY_TYPE, Decoder, encode
+from staymode.storage.migrations import migrated
 from staymode.storage.records import RECORDS
 
 _WHOLE = [record for record in RECORDS if record.whole]
@@ -41,7 +42,7 @@ def load(path: str | os.PathLike[str], nominal: Nominal | None = None) -> Any:
 
     nominal: for a model that was fitted with one, the same function again. Files hold no code.
     """
-    tree, arrays = archive.read(user_path(path))
+    version, tree, arrays = archive.read(user_path(path))
     restored = []
 
     def restore(model: Model, field: str, recorded: Floats) -> Model:
@@ -60,6 +61,7 @@ def load(path: str | os.PathLike[str], nominal: Nominal | None = None) -> Any:
     if record is None:
         raise InputError(f"{path} holds no {' or '.join(whole.name for whole in _WHOLE)}.")
     try:
+        tree, arrays = migrated(version, record.name, tree, arrays)
         result = Decoder(arrays, restore).value(tree, record.cls, record.name)
     except Inconsistent as fault:
         raise InputError(f"{path} is damaged: {fault}.") from None
