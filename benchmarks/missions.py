@@ -82,9 +82,9 @@ def _arrives(vehicle, mpc, seed):
 
 
 def _alarm_row(seed):
-    """The log is of a room with no jet, and then one blows across the route."""
+    """The log shows the jet along the far wall, and then it blows across the route."""
     windy = lagging_vehicle(seed)
-    calm = replace(windy, jet=None)
+    calm = replace(windy, jet=replace(windy.jet, bearing=windy.jet.bearing + np.pi / 2, offset=2.4))
     model = sm.fit(calm.log(seed))
     plan = sm.plan(model, *windy.task(), feedback=True)
     soon, false = (_alarm_delays(windy, model, plan, 400, seed)[0] <= 3), _alarm_delays(calm, model, plan, 400, seed)[1]
@@ -95,7 +95,7 @@ def _alarm_row(seed):
 
 def alarms(seeds):
     header = "Seed", "Vehicle", "Within 3 steps", "Calm flights that sound", "MPC arrives"
-    table("A jet that wasn't logged", header, map(_alarm_row, seeds[: 1 + len(seeds) // 5]))
+    table("A jet that has moved", header, map(_alarm_row, seeds[: 1 + len(seeds) // 5]))
 
 
 def _flag_row(seed):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.control import Action as Action
     from staymode.control import Alarm as Alarm
     from staymode.control import FeedbackPolicy as FeedbackPolicy
+    from staymode.control import Status as Status
     from staymode.control import learn_policy as learn_policy
     from staymode.data import Schema as Schema
     from staymode.data import Transitions as Transitions
@@ -32,14 +33,20 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.model.regressor import MixtureRegressor as MixtureRegressor
     from staymode.obstacles import Ball as Ball
     from staymode.obstacles import Box as Box
+    from staymode.obstacles import Constraint as Constraint
     from staymode.obstacles import OccupancyMap as OccupancyMap
     from staymode.obstacles import Polygon as Polygon
+    from staymode.planning import CrossEntropy as CrossEntropy
     from staymode.planning import Energy as Energy
+    from staymode.planning import FirstGuess as FirstGuess
+    from staymode.planning import FollowRoute as FollowRoute
     from staymode.planning import Geodesic as Geodesic
     from staymode.planning import Inference as Inference
     from staymode.planning import Plan as Plan
+    from staymode.planning import Problem as Problem
     from staymode.planning import plan as plan
     from staymode.planning.geometry import geometry as geometry
+    from staymode.problem import Reason as Reason
     from staymode.report import plot_exploration as plot_exploration
     from staymode.report import plot_modes as plot_modes
     from staymode.report import plot_overview as plot_overview
@@ -81,6 +88,13 @@ _HOMES = {
     "Plan": "planning",
     "geometry": "planning",
     "plan": "planning",
+    "Constraint": "obstacles",
+    "Reason": "problem",
+    "FirstGuess": "planning",
+    "FollowRoute": "planning",
+    "CrossEntropy": "planning",
+    "Problem": "planning",
+    "Status": "control",
     "Action": "control",
     "MPC": "control",
     "Alarm": "control",

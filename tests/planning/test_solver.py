@@ -9,7 +9,8 @@ import pytest
 import staymode as sm
 from staymode.numerics.runtime import numerical
 from staymode.planning.solver import open_loop_curvature
-from staymode.planning.tracking import improve, tracking_objective
+from staymode.planning.tracking import improve
+from staymode.problem import tracking_objective
 from staymode.rollout.setting import Setting
 
 

@@ -1,42 +1,47 @@
 """What a certificate says, and why a path can fail to get one."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from staymode.data import Floats
 from staymode.data.printing import Printable, numbers
+from staymode.problem import Reason
 
 # reason: what happened, what to try
 REASONS = {
-    "unseen": ("the path crosses unseen ground", "Log transitions there, or explore"),
-    "disturbed": (
+    Reason.UNSEEN: ("the path crosses unseen ground", "Log transitions there, or explore"),
+    Reason.DISTURBED: (
         "the path crosses ground that the log shows to be disturbed",
         'Go round it, or fit with modes="auto" to give it a mode',
     ),
-    "unreliable": ("the model fails its own checks", "Log more of what the system does"),
-    "imprecise": ("the flights may end too far from the target", "Fly it with feedback"),
-    "boundary": (
+    Reason.UNRELIABLE: ("the model fails its own checks", "Log more of what the system does"),
+    Reason.IMPRECISE: ("the flights may end too far from the target", "Fly it with feedback"),
+    Reason.BOUNDARY: (
         "the path comes too near a boundary between modes",
         "Fly it with feedback, or log more transitions there",
     ),
-    "other_mode": ("the path runs through another mode", "Try a longer horizon, or allow that mode too"),
-    "blocked": (
+    Reason.OTHER_MODE: ("the path runs through another mode", "Try a longer horizon, or allow that mode too"),
+    Reason.BLOCKED: (
         "every way to the target runs through another mode",
         "Allow that mode too, or move the target",
     ),
-    "start_mode": ("the start is in another mode", "Move the start, or name its mode as desired"),
-    "target_mode": ("the target is in another mode", "Move the target, or allow that mode too"),
-    "out_of_reach": ("the target is out of reach in this horizon", "Try a longer horizon or wider limits"),
-    "control_limits": ("a control is outside its limits", "Keep within them, or pass wider control limits"),
-    "state_limits": ("the path may break the state limits", "Fly it with feedback, or widen the limits"),
-    "rate_limits": ("a control changes faster than its rate limit", "Change it more gently, or raise the limit"),
-    "obstacle": ("the vehicle may touch an obstacle", "Fly it with feedback, or leave more room there"),
-    "unsafe": ("the path comes near ground that the log flags as unsafe", "Go round it, or log more beside it"),
-    "walled_in": ("obstacles close every way that was found", "Move an obstacle, or give a smaller vehicle_radius"),
-    "waypoint": ("a waypoint is missed", "Try a longer horizon, or move the waypoint"),
-    "step_risk": (
+    Reason.START_MODE: ("the start is in another mode", "Move the start, or name its mode as desired"),
+    Reason.TARGET_MODE: ("the target is in another mode", "Move the target, or allow that mode too"),
+    Reason.OUT_OF_REACH: ("the target is out of reach in this horizon", "Try a longer horizon or wider limits"),
+    Reason.CONTROL_LIMITS: ("a control is outside its limits", "Keep within them, or pass wider control limits"),
+    Reason.STATE_LIMITS: ("the path may break the state limits", "Fly it with feedback, or widen the limits"),
+    Reason.RATE_LIMITS: ("a control changes faster than its rate limit", "Change it more gently, or raise the limit"),
+    Reason.OBSTACLE: ("the vehicle may touch an obstacle", "Fly it with feedback, or leave more room there"),
+    Reason.UNSAFE: ("the path comes near ground that the log flags as unsafe", "Go round it, or log more beside it"),
+    Reason.CONSTRAINT: ("a constraint may be broken", "Leave it more room, or accept a larger delta"),
+    Reason.WALLED_IN: (
+        "obstacles close every way that was found",
+        "Move an obstacle, or give a smaller vehicle_radius",
+    ),
+    Reason.WAYPOINT: ("a waypoint is missed", "Try a longer horizon, or move the waypoint"),
+    Reason.STEP_RISK: (
         "a step is riskier than step_risk allows",
         "Log more transitions there, or raise step_risk",
     ),
@@ -45,9 +50,9 @@ REASONS = {
 
 @dataclass(frozen=True)
 class Failure:
-    """One of `REASONS`, the step at which it arises, and the expected state there. `advice` replaces the usual."""
+    """A `Reason`, the step at which it arises, and the expected state there. `advice` replaces the usual."""
 
-    reason: str
+    reason: Reason
     step: int
     state: Floats
     advice: str = ""
@@ -73,7 +78,7 @@ class Judged(Printable):
         return self.certified
 
     @property
-    def reason(self) -> str | None:
+    def reason(self) -> Reason | None:
         return self.failure.reason if self.failure else None
 
     @property
@@ -94,6 +99,7 @@ class Certificate(Judged):
     modes: how many the model has, or None if that isn't known.
     desired_in_words: what kind of mode the desired one is.
     end_error: (D,) the standard deviation of a world's mean end about the overall mean.
+    risks: for each constraint by name, the share of flights that it spoiled.
     """
 
     delta: float
@@ -110,6 +116,7 @@ class Certificate(Judged):
     modes: int | None = None
     desired_in_words: str = ""
     end_error: Floats | None = None
+    risks: dict[str, float] = field(default_factory=dict)
 
     @property
     def evidence(self) -> str:
@@ -125,6 +132,6 @@ class Certificate(Judged):
         return f"{self.verdict}\n{self.evidence}"
 
     def to_dict(self) -> dict[str, Any]:
-        names = (field.name for field in fields(self) if field.name != "failure")
+        names = (own.name for own in fields(self) if own.name != "failure")
         plain = {name: np.asarray(getattr(self, name)).tolist() for name in names}
         return {"certified": self.certified, **plain, "failure": self.failure and self.failure.to_dict()}

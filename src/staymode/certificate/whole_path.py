@@ -1,5 +1,6 @@
 """The certificate (Definition 4.1.1): draw worlds from the posterior, and fly in each until their risks are clear."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,6 @@ from scipy.special import betaincinv
 
 from staymode import limits
 from staymode.certificate.diagnosis import diagnose, model_fault, words_for_modes
-from staymode.certificate.hazards import Hazards, find_hazards
 from staymode.certificate.laws import AnyLaw, is_controller, linear_law
 from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.worlds import EXCEPTIONS, error_of_mean, worst_risk
@@ -19,8 +19,10 @@ from staymode.model import Model
 from staymode.model.priors import positive
 from staymode.numerics.runtime import numerical
 from staymode.obstacles.collection import Avoid
+from staymode.obstacles.constraint import Constraints
+from staymode.problem import ChanceConstraint, Flights, Reason, constraints_of
 from staymode.rollout.policy import Policy
-from staymode.rollout.sampling import BATCH, Flown, draw_worlds, fly
+from staymode.rollout.sampling import BATCH, draw_worlds, fly
 from staymode.rollout.setting import Desired, Limits, Setting
 
 # The data's own extremes fall just short of a controller's real limits.
@@ -46,6 +48,7 @@ def certify(
     avoid: Avoid = None,
     vehicle_radius: float = 0.0,
     rate_limits: ArrayLike | None = None,
+    constraints: Constraints = None,
     seed: int = 0,
 ) -> Certificate:
     """Whether, in all but 1% of the worlds that the data allow, 1 − `delta` of flights stay in the desired mode.
@@ -66,9 +69,10 @@ def certify(
     past: for a model with memory, the transitions that led to `start`. By default the system starts from rest.
     avoid, vehicle_radius: obstacles, and how far the vehicle reaches from its state. A touch counts as leaving.
     rate_limits: the most that a control may change in a step. Feedback through `gains` is clipped to it.
+    constraints: `Constraint`s of your own. Breaking one counts as leaving.
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
-    where |= dict(avoid=avoid, vehicle_radius=vehicle_radius, rate_limits=rate_limits)
+    where |= dict(avoid=avoid, vehicle_radius=vehicle_radius, rate_limits=rate_limits, constraints=constraints)
     starts = as_rows("start", start) if np.ndim(start) == 2 and np.size(start) else None
     setting = Setting.of(model, start if starts is None else starts[0], context=context, past=past, **where)
     setting = _spread(setting, starts, start_deviation)
@@ -86,7 +90,7 @@ def certify(
     certificate = assess(setting, linear_law(setting, rows, gains, reference), delta, seed)
     if (outside := ((rows < low - slack) | (rows > high + slack)).any(axis=1)).any():
         step = int(outside.argmax())
-        return replace(certificate, failure=Failure("control_limits", step, certificate.states[step]))
+        return replace(certificate, failure=Failure(Reason.CONTROL_LIMITS, step, certificate.states[step]))
     return certificate
 
 
@@ -120,13 +124,12 @@ def assess(
 
     Each `attempt` has draws of its own. A flight fails if a control passes the scaled `control_bounds`.
     """
-    rng, tally = np.random.default_rng([seed, 1 + attempt]), _Tally()
+    rng, tally = np.random.default_rng([seed, 1 + attempt]), _Tally(constraints_of(setting, control_bounds))
     steps = len(law.controls) if isinstance(law, Policy) else law.steps
     worlds, most = draw_worlds(setting, steps, rng), max(8, int(0.7 / delta))
     for flights in sorted({1, most, *(2 * 4**look for look in range(7) if 2 * 4**look < most)}):
         while len(tally.ends) < flights:
-            flown = fly(setting, law, rng, worlds)
-            tally.add(flown, find_hazards(setting, flown, worlds, rng, control_bounds))
+            tally.add(last := Flights(setting, fly(setting, law, rng, worlds), worlds, rng))
         failed, draws = int(tally.failures.sum()), flights * BATCH
         # If even the average world breaks the promise, so do more than a few.
         hopeless = failed > 0 and betaincinv(failed, draws - failed + 1, EXCEPTIONS) > delta + EXCEPTIONS
@@ -140,7 +143,7 @@ def assess(
     feedback = not isinstance(law, Policy) or bool(np.any(law.gains))
     failure = model_fault(setting)
     if failure is None and (hopeless or risk > delta):
-        failure = diagnose(setting, tally.sums, draws, states, feedback)
+        failure = diagnose(tally.constraints, last, tally.sums, draws, feedback)
     return Certificate(
         delta=delta,
         probability=float(survival[-1]),
@@ -156,26 +159,28 @@ def assess(
         modes=setting.model.modes,
         desired_in_words=words_for_modes(setting),
         end_error=error_of_mean(np.array(tally.ends)) * setting.states.scale,
+        risks={own.name: float(count / draws) for own, count in zip(tally.constraints, tally.sums["flights"])},
     )
 
 
 class _Tally:
     """Sums over all the flights so far, each world's count of failures, and where each flight ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, constraints: Sequence[ChanceConstraint]) -> None:
+        self.constraints = constraints
         self.sums: dict[str, Any] = {}
         self.failures = np.zeros(BATCH, np.int64)
         self.ends: list[Floats] = []
 
-    def add(self, flown: Flown, hazards: Hazards) -> None:
-        left = np.logical_or.accumulate(hazards.causes.any(axis=0))
-        states = np.nan_to_num(flown.states).clip(-1e6, 1e6)
+    def add(self, flights: Flights) -> None:
+        broken = np.array([constraint.broken(flights) for constraint in self.constraints])
+        blamed = broken & (broken.cumsum(axis=0) == 1)
+        left, states = np.logical_or.accumulate(broken.any(axis=0)), flights.states
         batch = {
             "survival": (~left).sum(axis=1),
-            "good": (~hazards.bad_state).sum(axis=1),
-            "causes": hazards.causes.sum(axis=2),
-            "flights": hazards.causes.any(axis=1).sum(axis=1),
-            "sides": hazards.sides,
+            "good": (~flights.sightings.bad_state).sum(axis=1),
+            "causes": blamed.sum(axis=2),
+            "flights": blamed.any(axis=1).sum(axis=1),
             "states": states.sum(axis=1),
             "squares": (states**2).sum(axis=1),
         }

@@ -3,6 +3,6 @@
 from staymode.control.alarm import Alarm
 from staymode.control.mpc import MPC
 from staymode.control.policy import FeedbackPolicy, learn_policy
-from staymode.rollout.controller import Action
+from staymode.rollout.controller import Action, Status
 
-__all__ = ["MPC", "Action", "Alarm", "FeedbackPolicy", "learn_policy"]
+__all__ = ["MPC", "Action", "Alarm", "FeedbackPolicy", "Status", "learn_policy"]

@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from staymode.data import Floats
 from staymode.numerics.points import scatter
-from staymode.planning.roadmap import log_odds, obstructed
+from staymode.problem import log_odds
 from staymode.rollout.setting import Setting
 
 _CANDIDATES = 128
@@ -39,7 +39,7 @@ class Escape:
                 dynamics.gate_points(after + np.sqrt(prediction.noise_variances[mode]) / units.scale, controls) - points
             )
             risk = expit(-log_odds(setting, after, controls, jitter[:, :, None] ** 2 * np.eye(points.shape[1])))
-            risk += 10 * obstructed(setting, np.tile(state, (len(after), 1)), after)
+            risk += 10 * setting.obstructed(np.tile(state, (len(after), 1)), after)
             # Deep in a patch every landing is as bad as the next, and the way out is towards known ground.
             astray = np.minimum(self._havens.query(points / setting.survey.resolution)[0], 1e3)
             cost += chance * (risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.difference(after, towards), axis=1))

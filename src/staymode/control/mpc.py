@@ -17,13 +17,20 @@ from staymode.model import Model
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array, numerical
 from staymode.planning import Plan
-from staymode.planning.clearance import keeping_clear
-from staymode.planning.costs import Objective, UserCost
-from staymode.planning.direct import gate_spreads
 from staymode.planning.roadmap import Roadmap, along, travelled
 from staymode.planning.solver import Solution, solve
-from staymode.planning.tracking import STIFFNESS, tracking_objective, with_feedback
-from staymode.rollout.controller import Action, feedback, within_reach
+from staymode.planning.tracking import STIFFNESS, with_feedback
+from staymode.problem import (
+    ChanceConstraint,
+    Clearance,
+    Objective,
+    UncertainPath,
+    UserCost,
+    constraints_of,
+    impose,
+    tracking_objective,
+)
+from staymode.rollout.controller import Action, Status, feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
@@ -78,7 +85,11 @@ class MPC:
         path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
         self._planned = path, setting.controls.scaled(plan.controls)
         self._gains = with_feedback(setting, *self._planned).gains
-        self._objective = replace(self._steady_objective(path, plan.certificate.delta), user_cost=cost or plan.cost)
+        constraints = [own for own in constraints_of(setting) if own.imposed_at_first]
+        self._multipliers = dict.fromkeys((own.name for own in constraints), 1 / plan.certificate.delta)
+        # How much room these ask for depends on where the path is, so they are imposed afresh at each step.
+        self._clearances = [own for own in constraints if isinstance(own, Clearance)]
+        self._objective = replace(self._steady_objective(constraints), user_cost=cost or plan.cost)
         self._escape = Escape(setting)
         self._unmarked = Detours(Roadmap(setting, path[-1], path[list(plan.via_steps)]))
         self._unmarked.route(path[0], 0)
@@ -87,14 +98,14 @@ class MPC:
         self.act(plan.states[0])
         self.reset()
 
-    def _steady_objective(self, path: Floats, delta: float) -> Objective:
-        setting, steps = self._setting, self.horizon
-        objective = tracking_objective(setting, np.tile(path[-1], (steps, 1)), np.full(path.shape[1], STIFFNESS))
-        noise = np.diag(2 * setting.host.gain**2 * setting.host.experts[-1].noise)
-        spread = gate_spreads(setting, path[:1], setting.at_rest[None], noise[None])
-        return replace(
-            objective, stages=replace(objective.stages, spreads=spread.repeat(steps, axis=0)), risk=1 / delta
-        )
+    def _steady_objective(self, constraints: list[ChanceConstraint]) -> Objective:
+        setting, path = self._setting, self._planned[0]
+        held = np.tile(path[0], (self.horizon, 1))
+        objective = tracking_objective(setting, held, np.full(path.shape[1], STIFFNESS))
+        # A step's noise, and as much again that the last control hasn't yet put right.
+        deviations = setting.host.gain * np.sqrt(2 * setting.host.experts[-1].noise)
+        scatter = UncertainPath.steady(setting, held, objective.stages.rest, deviations, path)
+        return impose(constraints, objective, scatter, self._multipliers)
 
     def reset(self) -> None:
         """Go back to the plan's first step, and forget the disturbance and the marked places."""
@@ -147,7 +158,9 @@ class MPC:
             here = near + setting.host.difference(np.clip(setting.states.scaled(measured), -1e6, 1e6), near)
             self._observe(here, expected)
         self._remember(here)
-        control, status = self._decide(here, began) if np.isfinite(measured).all() else (self._guess[0], "no_state")
+        control, status = (
+            self._decide(here, began) if np.isfinite(measured).all() else (self._guess[0], Status.NO_STATE)
+        )
         control = np.clip(control, *within_reach(self._objective.control_limits, setting.rates, self._applied))
         if self._backing == 1:
             # A push that came from one place is no steady disturbance, and no evidence about the next.
@@ -182,23 +195,25 @@ class MPC:
             weight = 4 * _MEMORY if self._setting.model.history else min(self._surprises, _MEMORY)
             self._disturbance = self._disturbance + surprise / weight
 
-    def _decide(self, here: Floats, began: float) -> tuple[Floats, str]:
+    def _decide(self, here: Floats, began: float) -> tuple[Floats, Status]:
         setting = self._setting
         outside = bool(np.array(_odds_at(setting.dynamics, here, self._guess[0])) < -1)
         # Under lag or delay one control hardly moves the next state, so there the solver finds the way back.
         if outside and not setting.model.history:
-            return self._escape.control(here, self._window(self._path, self._step + 1)[0]), "recovering"
+            return self._escape.control(here, self._window(self._path, self._step + 1)[0]), Status.RECOVERING
         astray = (here - self._window(self._path, self._step)[0])[self._detours.roadmap.axes]
         if np.linalg.norm(astray) > setting.survey.resolution.mean() and not self._backing:
             self._follow(self._detours.route(here, self._passed))
         solution = self._solve(self._full)
         if not np.isfinite([solution.cost, solution.controls.sum()]).all():
-            return self._fallback(), "failed"
+            return self._fallback(), Status.FAILED
         self._guess = solution.controls
         if self.deadline is not None and time.perf_counter() - began > self.deadline:
-            return self._fallback(), "late"
+            return self._fallback(), Status.LATE
         self._expected = solution.states[1]
-        return solution.controls[0], "recovering" if outside else "surprised" if self._alarm.sounding else "ok"
+        return solution.controls[
+            0
+        ], Status.RECOVERING if outside else Status.SURPRISED if self._alarm.sounding else Status.OK
 
     def _solve(self, here: Floats) -> Solution:
         stages, left = self._objective.stages, len(self._rest) - self._step
@@ -221,11 +236,15 @@ class MPC:
             care=live * 1.0,
         )
         dynamics, objective = self._setting.dynamics, replace(self._objective, stages=stages)
-        ends = self._planned[0][[0, *self.plan.via_steps, -1]]
-        objective = keeping_clear(self._setting, objective, stages.reference, 1.5 * self._deviations, ends)
-        if left == 0:
-            # The guess flies on past the end, so the first hold starts from controls that ignore the gate.
-            self._guess = solve(dynamics, replace(objective, risk=0.0), here, self._guess, 2, 0.02).controls
+        if self._clearances:
+            ends = self._planned[0][[0, *self.plan.via_steps, -1]]
+            scatter = UncertainPath.steady(self._setting, stages.reference, stages.rest, 1.5 * self._deviations, ends)
+            objective = impose(self._clearances, objective, scatter, self._multipliers)
+        if left == 0 or (self._step == 0 and self._path is not self._planned[0]):
+            # The guess was for another path, and may cross a patch. Pushed out on the wrong side it would stay there,
+            # so a new route, and the hold at the end, start from controls that only track.
+            tracking = objective.staged(care=0 * stages.care)
+            self._guess = solve(dynamics, tracking, here, self._guess, 3, 0.02).controls
         return solve(dynamics, objective, here, self._guess, _ITERATIONS if self._step else _AFRESH, 0.02)
 
     def _fallback(self) -> Floats:
@@ -247,7 +266,7 @@ class MPC:
         (planned, controls), axes = self._planned, self._detours.roadmap.axes
         pace = travelled(planned[:, axes])[-1] / len(controls)
         # Haste makes up for lost time, but cuts corners that obstacles and marked places don't allow.
-        pace = max(pace, 0.01) if self._detours.marks or self._setting.hazard_axes else 2 * pace + 0.05
+        pace = max(pace, 0.01) if self._detours.marks or self._clearances else 2 * pace + 0.05
         steps = max(len(self._rest) - self._step, int(min(travelled(route[:, axes])[-1] / pace, limits.HORIZON)) + 1)
         shares = np.linspace(0, 1, steps + 1)
         self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))

@@ -19,10 +19,12 @@ from staymode.errors import InputError
 from staymode.model import Model
 from staymode.numerics.runtime import numerical
 from staymode.obstacles import Obstacles
+from staymode.obstacles.constraint import Constraint, names_of, require_restored
 from staymode.planning.horizon import USUAL, brisk_step
 from staymode.planning.problem import Problem, Target, target_vector
-from staymode.planning.roadmap import Roadmap, along, route_axes, state_box, travelled
+from staymode.planning.roadmap import Roadmap, along, travelled
 from staymode.planning.tracking import with_feedback
+from staymode.problem import Reason, route_axes, state_box
 from staymode.rollout.controller import Controller
 from staymode.rollout.field import grid_points
 from staymode.rollout.setting import Setting
@@ -54,6 +56,8 @@ class FeedbackPolicy(Printable):
     obstacles: Obstacles | None
     seed: int
     failure: Failure | None = None
+    constraints: tuple[Constraint, ...] = ()
+    constraint_names: tuple[str, ...] = ()
 
     @property
     def schema(self) -> Schema:
@@ -73,7 +77,9 @@ class FeedbackPolicy(Printable):
         """Whether flights from `start` stay for `horizon` steps, and their expected end is at the target."""
         where: dict[str, Any] = dict(desired=self.desired, context=self.context, state_limits=self.state_limits)
         setting = Setting.of(self.model, start, control_limits=self.law.limits, rate_limits=self.law.rates, **where)
-        setting = replace(setting, obstacles=self.obstacles)
+        setting = replace(
+            setting, obstacles=self.obstacles, constraints=require_restored(self.constraints, self.constraint_names)
+        )
         if setting.history:
             # The law takes the control before the start to have been its own trim.
             rest = np.append(0 * setting.start, self.law.trim)
@@ -83,7 +89,7 @@ class FeedbackPolicy(Printable):
         end = setting.states.scaled(found.states[-1])
         if found.certified and (problem.tolerances_away(end) > 1 or problem.worst_miss(end, found.end_error) > 2):
             advice = "Give a longer horizon or a wider tolerance, or plan from this start"
-            return replace(found, failure=Failure("out_of_reach", self.horizon, found.states[-1], advice))
+            return replace(found, failure=Failure(Reason.OUT_OF_REACH, self.horizon, found.states[-1], advice))
         return found
 
     def certified(self, starts: ArrayLike) -> NDArray[np.bool_]:
@@ -125,7 +131,14 @@ def learn_policy(
     steps = _steps_needed(problem, law) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
     conditions = problem.delta, setting.desired, setting.state_limits, setting.context, setting.obstacles, problem.seed
     policy = FeedbackPolicy(
-        model, replace(law, steps=steps), goal, problem.tolerance * setting.states.scale, *conditions
+        model,
+        replace(law, steps=steps),
+        goal,
+        problem.tolerance * setting.states.scale,
+        *conditions,
+        None,
+        setting.constraints,
+        names_of(setting.constraints),
     )
     return replace(policy, failure=policy.certificate(setting.start).failure)
 

@@ -14,7 +14,8 @@ from staymode.exploration.strategy import Brief
 from staymode.numerics.blocking import map_rows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
-from staymode.planning.roadmap import along, log_odds
+from staymode.planning.roadmap import along
+from staymode.problem import log_odds
 from staymode.rollout.dynamics import Dynamics
 
 _LOOKAHEAD = 5

@@ -28,7 +28,8 @@ from staymode.numerics.runtime import numerical
 from staymode.obstacles.collection import Avoid, Obstacles
 from staymode.planning.planner import METHODS, solve_problem
 from staymode.planning.problem import Problem, Target, target_vector
-from staymode.planning.roadmap import Roadmap, route_axes
+from staymode.planning.roadmap import Roadmap
+from staymode.problem import route_axes
 from staymode.rollout.setting import Limits
 
 STRATEGIES = ("adaptive", "modeopt")

@@ -10,7 +10,7 @@ from staymode.data.printing import Printable
 from staymode.model import Model
 from staymode.numerics.runtime import Array
 from staymode.planning import Plan
-from staymode.planning.roadmap import route_axes, state_box
+from staymode.problem import route_axes, state_box
 from staymode.rollout.setting import Setting
 
 _PIXELS = 48

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from staymode.data import Floats
-from staymode.planning.roadmap import Roadmap, along, log_odds, obstructed, state_box, travelled
+from staymode.planning.roadmap import Roadmap, along, travelled
+from staymode.problem import log_odds, state_box
 from staymode.rollout.setting import Setting
 
 # Flights scatter, so ground counts as seen only well inside the distance that a row vouches for.
@@ -81,7 +82,7 @@ class Scout:
         mirrored = np.vstack([-detour[:0:-1], detour, -detour[-2::-1]])
         route = line + gaussian_filter1d(mirrored, smoothing / _SPACING, axis=0)[count - 1 : 2 * count - 1]
         gaps = setting.survey.gaps(setting.gate_points(route))
-        blocked = np.append(False, obstructed(setting, route[:-1], route[1:]))
+        blocked = np.append(False, setting.obstructed(route[:-1], route[1:]))
         return Prospect(route, travelled(route), np.maximum(expit(-log_odds(setting, route)), blocked), gaps)
 
     def _toll(self, setting: Setting) -> Floats:
@@ -103,5 +104,8 @@ class Scout:
         axes = self.roadmap.axes
         inset = np.abs(nodes[:, None, axes] - state_box(setting)[:, axes]).min(axis=(1, 2), initial=1)
         if setting.obstacles:
-            inset = np.minimum(inset, setting.clearance(nodes).clip(0) / setting.states.scale[axes].mean() / 2)
+            inset = np.minimum(
+                inset,
+                setting.obstacles.clearance(setting.states.user(nodes)).clip(0) / setting.states.scale[axes].mean() / 2,
+            )
         return toll + 3 * _BERTH_TOLL * np.exp(-0.5 * (inset / (0.25 * survey.resolution.mean())) ** 2)

@@ -10,10 +10,8 @@ from staymode.exploration.criteria import Criterion
 from staymode.exploration.scout import Scout
 from staymode.numerics.points import scatter
 from staymode.numerics.runtime import Array
-from staymode.planning.clearance import keeping_clear
-from staymode.planning.direct import gate_spreads
-from staymode.planning.roadmap import log_odds, obstructed, route_axes
-from staymode.planning.tracking import STIFFNESS, improve, tracking_objective
+from staymode.planning.tracking import STIFFNESS, improve
+from staymode.problem import gate_spreads, keeping_clear, log_odds, route_axes, tracking_objective
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
 from staymode.rollout.setting import Setting
@@ -58,7 +56,7 @@ class Brief:
         states = means[1:][:steps, None] + (normals * np.sqrt(values.clip(0))[:, None]) @ np.swapaxes(axes, 1, 2)
         odds = log_odds(self.setting, np.concatenate(states), controls[:steps].repeat(_SAMPLES, axis=0))
         before = means[: len(states)].repeat(_SAMPLES, axis=0)
-        touched = obstructed(self.setting, before, np.concatenate(states)).reshape(-1, _SAMPLES).any(axis=1)
+        touched = self.setting.obstructed(before, np.concatenate(states)).reshape(-1, _SAMPLES).any(axis=1)
         # A gust is survived and learned from, but a collision is not, so any sign of one rules the step out.
         return np.maximum(expit(-odds).reshape(-1, _SAMPLES).mean(axis=1), touched)
 

@@ -1,85 +1,20 @@
 """What a path costs, and the quadratic model of that cost that the solver steps on. All in scaled units."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from staymode.model.reach import unseen_odds
-from staymode.numerics.runtime import Array, pytree, static
+from staymode.numerics.runtime import Array
 from staymode.planning.metric import metric
+from staymode.problem import Objective, Stages
 from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.field import Field
-
-UserCost = Callable[[Array, Array], Array]
 
 # The points of each step at which the gate is asked, so that no plan can hop over a patch.
 _ALONG = np.array([0.25, 0.5, 0.75, 1.0])
 _LIMIT_WEIGHT = 1e5
 # Passing a rate by a fifth of it costs about as much as a risk of delta.
 _RATE_WEIGHT = 30.0
-SIDES = 192
-# Passing a side of the hull by a hundredth of an input's half range costs this much risk.
-_HULL_WEIGHT = 0.05 / 0.01**2
-
-
-@pytree
-class Stages:
-    """The costs that change from step to step. Row t is about the move from state t to state t + 1."""
-
-    reference: Array  # (T, D)
-    tracking: Array  # (T, D, D): weights on the distance from the reference
-    rest: Array  # (T, U): the control that costs nothing
-    state_limits: Array  # (T, 2, D)
-    offsets: Array  # (T, D): added to the expected next state
-    spreads: Array  # (T, G, G): the covariance of the gate's features after the step
-    care: Array  # (T,): 0 switches off the gate's costs for a step
-    stillness: Array  # (T, D): weights on the step's increment
-    anchors: Array  # (T, A, G + 1): logged rows around the step, in resolutions, each with its reach
-    clearance: Array = None  # (T, 2): the gap to keep from obstacles, and the weight on its squared shortfall
-
-
-@pytree
-class Covered:
-    """The features in which rows vouch for the ground and their resolution, and the hull's sides, padded to `SIDES`."""
-
-    columns: Array
-    resolution: Array
-    normals: Array
-    bounds: Array
-
-
-@pytree
-class Objective:
-    """Weights on each kind of cost.
-
-    risk: on −log Pr(desired mode), along the whole path (4.63).
-    coverage: on −log Pr(seen ground), along the whole path, and on passing the log's hull, both as in `covered`.
-    chance: on the squared shortfall of the log odds from `least_odds` (4.41).
-    steadiness: on the change of control from one step to the next, for a model with memory.
-    doubt: on the dynamics' epistemic variance.
-    energy: on the Riemannian energy (4.46), under `caution` and with λ as `metric_weight`, None if unused.
-    rates: the changes of control past which a step pays dearly, or None.
-    clearances: the gap to the nearest obstacle, or None.
-    """
-
-    stages: Stages
-    effort: Array
-    control_limits: Array
-    covered: Covered
-    risk: Array = 0.0
-    coverage: Array = 0.0
-    chance: Array = 0.0
-    least_odds: Array = 0.0
-    steadiness: Array = 0.0
-    doubt: Array = 0.0
-    energy: Array = 0.0
-    caution: Array = 1.0
-    metric_weight: Array = None
-    rates: Array = None
-    clearances: Field | None = None
-    user_cost: UserCost | None = static(default=None)
 
 
 def _split(z: Array, size: int) -> tuple[Array, Array, Array]:
@@ -95,7 +30,7 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + stage.stillness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
     passed = objective.covered.normals @ dynamics.hull_points(state, control, after) - objective.covered.bounds
-    cost += objective.coverage * _HULL_WEIGHT * jnp.where(passed > 0, passed**2, 0).sum()
+    cost += objective.hull * jnp.where(passed > 0, passed**2, 0).sum()
     return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 
 
@@ -119,17 +54,18 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
     terms += objective.coverage * exposure * jax.nn.softplus(unseen)
     terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
     if objective.metric_weight is not None:
-        tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.caution)
+        tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.risk_aversion)
         terms += objective.energy * (move[:, :, None] * tensor * move[:, None]).sum(axis=(1, 2))
-    if objective.clearances is not None:
+    for name, margin in objective.margins.items():
         # Each point answers for one before it too, so that no step can hop over a thin wall.
-        shares = _ALONG[:, None] - np.array([0, 0.125])[:, None, None, None]
-        shortfall = stages.clearance[:, :1] - objective.clearances.at(state + shares * (after - state))
-        terms += (stages.clearance[:, 1:] * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
+        on_the_way = state + (_ALONG[:, None] - np.array([0, 0.125])[:, None, None, None]) * (after - state)
+        wanted, weight = stages.clearances[name].T[..., None]
+        shortfall = wanted - margin.at(dynamics, on_the_way, jnp.broadcast_to(control, (2, *control.shape)))
+        terms += (weight * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
     state, control, _ = _split(copies[:, -1], dynamics.state_dim)
     doubt = dynamics.doubt(jnp.hstack([state, memory]), control)
     noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
-    doubts = objective.doubt * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
+    doubts = objective.epistemic * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
     return stages.care[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
 
 

@@ -1,6 +1,8 @@
 """The two direct planners, which optimise the controls themselves: "inference" (4.3) and "energy" (4.2.3)."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import logit
@@ -8,28 +10,26 @@ from scipy.special import logit
 from staymode.data import Floats
 from staymode.numerics.blocking import map_rows
 from staymode.numerics.compiling import compiled
-from staymode.planning.clearance import keeping_clear
-from staymode.planning.costs import Covered, Objective
-from staymode.planning.metric import checked_weight, embedding
+from staymode.planning.metric import checked_weight
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
-from staymode.planning.tracking import follow, improve, limits_around, tracking_objective, with_feedback
+from staymode.planning.tracking import improve, with_feedback
 from staymode.planning.waypoints import through_waypoints
+from staymode.problem import InMode, Objective, UncertainPath, impose, tracking_objective
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
-from staymode.rollout.sampling import BLUR
-from staymode.rollout.setting import Setting
 
 # Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
-LENGTH_WEIGHT = 0.04
-_EFFORT = 0.1
-_STEADINESS = 3.0
-_DOUBT = 0.3
-_ROUNDS = 3
-# In resolutions, farther than any two logged places lie apart.
-_FAR = 100.0
+_LENGTH_WEIGHT = 0.04
+# Over the whole path: weights on the controls, on their changes, and on the dynamics' epistemic variance.
+_EFFORT, _STEADINESS, _EPISTEMIC = 0.1, 3.0, 0.3
+# The path's uncertainty is propagated afresh this many times, with at most so many of the solver's iterations between.
+_ROUNDS, _ITERATIONS = 3, 25
+# A plan that doesn't follow a route uses this share of the controls' range, and leaves the rest to its feedback.
 _THROTTLE = 0.9
+# Past this the metric's risk term swamps its others, and a geodesic can't be solved for.
+_MOST_RISK_AVERSION = 10.0
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,18 @@ class Draft:
     converged: bool = True
 
 
+class Method(ABC):
+    """A planner: what it is about a path, beyond the quadratic cost, that keeps it in the desired mode."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def draft(self, problem: Problem, first: Floats) -> Draft:
+        """From the scaled controls `first`, under the problem's multipliers."""
+
+
 @dataclass(frozen=True)
-class Inference:
+class Inference(Method):
     """Mode remaining control as inference (MRCaI): maximise the bound 4.63 on being optimal and in the mode.
 
     With `gaussian`, the controls are Gaussian and earn their entropy, which buys wider clearance.
@@ -53,27 +63,35 @@ class Inference:
     gaussian: bool = False
     name = "inference"
 
-    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
-        objective = replace(quadratic_objective(problem), risk=caution / problem.delta)
-        return _optimise(problem, objective, route, caution, self.gaussian)
+    def draft(self, problem: Problem, first: Floats) -> Draft:
+        return _optimise(problem, quadratic_objective(problem), first, self.gaussian)
 
 
 @dataclass(frozen=True)
-class Energy:
+class Energy(Method):
     """Direct optimal control via Riemannian energy (DRE). `metric_weight` is λ in 4.20."""
 
     metric_weight: float = 1.0
     name = "energy"
 
-    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
-        energy = caution * LENGTH_WEIGHT * problem.horizon / 2
+    def draft(self, problem: Problem, first: Floats) -> Draft:
         objective = replace(
             quadratic_objective(problem),
-            energy=energy,
-            caution=min(caution, 10.0),
+            energy=mode_weight(problem) * _LENGTH_WEIGHT * problem.horizon / 2,
+            risk_aversion=risk_aversion(problem),
             metric_weight=checked_weight(self.metric_weight),
         )
-        return _optimise(problem, objective, route, caution, gaussian=False)
+        # The energy takes the place of the cost on the mode's risk.
+        return _optimise(replace(problem, multipliers={**problem.multipliers, InMode.__name__: 0.0}), objective, first)
+
+
+def mode_weight(problem: Problem) -> float:
+    """What a risk of delta of leaving the mode costs."""
+    return problem.multipliers[InMode.__name__] * problem.delta
+
+
+def risk_aversion(problem: Problem) -> float:
+    return min(mode_weight(problem), _MOST_RISK_AVERSION)
 
 
 def quadratic_objective(problem: Problem) -> Objective:
@@ -83,9 +101,9 @@ def quadratic_objective(problem: Problem) -> Objective:
     objective = tracking_objective(setting, np.tile(goal, (steps, 1)), np.zeros(size))
     tracking = np.zeros((steps, size, size)) + (0 if problem.state_weights is None else problem.state_weights)
     tracking[-1] = np.diag(10 / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
-    stillness = LENGTH_WEIGHT * steps + problem.stillness
+    stillness = _LENGTH_WEIGHT * steps + problem.stillness
     effort = _EFFORT / steps * objective.effort
-    if problem.guess is not None and problem.feedback:
+    if problem.feedback and not problem.on_route:
         # A swing would use all of a control's range, and leave its feedback none.
         middle = objective.control_limits.mean(axis=0)
         objective = replace(objective, control_limits=middle + _THROTTLE * (objective.control_limits - middle))
@@ -96,7 +114,7 @@ def quadratic_objective(problem: Problem) -> Objective:
         ),
         effort=effort if problem.control_weights is None else problem.control_weights + 1e-3 * effort,
         steadiness=_STEADINESS / steps,
-        doubt=_DOUBT / steps,
+        epistemic=_EPISTEMIC / steps,
         user_cost=problem.cost,
     )
 
@@ -107,42 +125,13 @@ def policy_for(problem: Problem, solution: Solution) -> Policy:
     return Policy.open_loop(problem.setting, solution.controls)
 
 
-def gate_spreads(
-    setting: Setting, states: Floats, controls: Floats, covariances: Floats, blur: float = 4 * BLUR
-) -> Floats:
-    """The covariance of the gate's features, for states with these covariances.
-
-    Plans are made for four times the `BLUR` that they are certified under, which buys clearance where it is cheap.
-    """
-    lift = map_rows(_embedding, setting.dynamics, states, controls)
-    return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)
+_step = compiled(Dynamics.step)
 
 
-_embedding, _step = compiled(embedding), compiled(Dynamics.step)
-
-
-def _drawn_in(setting: Setting, covered: Covered, policy: Policy, covariances: Floats) -> Covered:
-    """The log's hull, less room for the flights' states, controls and increments to scatter about the plan's."""
-    size, noise = len(setting.start), setting.host.gain**2 * setting.host.experts[-1].noise
-    states = np.median(np.einsum("tii->ti", covariances), axis=0)
-    controls = np.median(policy.gains[:, :, :size] ** 2, axis=0) @ states
-    variances = np.concatenate([states, controls, 0 * setting.context, 2 * noise])
-    return replace(covered, bounds=covered.bounds - 3 * np.sqrt(covered.normals**2 @ variances))
-
-
-def _with_room_to_rest(problem: Problem, whole: Covered, drawn_in: Covered) -> Covered:
-    """The sides `drawn_in`, but never past standing still at the start, since a plan has to begin and end so."""
-    setting = problem.setting
-    still = whole.normals @ setting.host.hull_points(setting.origin, setting.control_before, setting.origin)
-    return replace(whole, bounds=np.maximum(drawn_in.bounds, np.minimum(still, whole.bounds)))
-
-
-def _optimise(problem: Problem, objective: Objective, route: Floats, caution: float, gaussian: bool) -> Draft:
+def _optimise(problem: Problem, objective: Objective, first: Floats, gaussian: bool = False) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
-    setting = problem.setting
-    first = follow(problem, route)[0] if problem.guess is None else improve(setting, objective, problem.guess, 0)
-    solution, variances = first, None
-    ends, covered = np.vstack([setting.origin, problem.target, problem.via]), objective.covered
+    setting, ends = problem.setting, np.vstack([problem.setting.origin, problem.target, problem.via])
+    solution, variances = improve(setting, objective, first, 0), None
     objective = through_waypoints(problem, objective, solution.states, 10.0)
     for round_ in range(_ROUNDS + 2 * (problem.step_risk is not None)):
         policy = policy_for(problem, solution)
@@ -152,35 +141,18 @@ def _optimise(problem: Problem, objective: Objective, route: Floats, caution: fl
             variances = np.minimum(1 / curvature, np.diff(objective.control_limits, axis=0) ** 2 / 12)
             policy = replace(policy, variances=variances)
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
-        deviations = np.sqrt(np.einsum("tii->ti", covariances[1:]).clip(0))
-        objective = keeping_clear(setting, objective, means[1:], deviations, ends, caution)
-        stages = replace(
-            objective.stages,
-            spreads=gate_spreads(setting, means[1:], solution.controls, covariances[1:]),
-            state_limits=limits_around(setting, ends, 3 * deviations),
-        )
+        path = UncertainPath(means, covariances, policy, ends)
+        objective = impose(problem.constraints, objective, path, problem.multipliers)
         if problem.propagation != "linearised":
             full = setting.with_memory(means, solution.controls)
             expected = map_rows(_step, setting.dynamics, full[:-1], solution.controls)
-            stages = replace(stages, offsets=means[1:] - expected)
-        if problem.keeps_to_rows:
-            halfway = setting.located((solution.states[1:] + solution.states[:-1]) / 2, solution.controls)
-            stages = replace(stages, anchors=setting.reach.anchors(halfway))
-        elif problem.keeps_to_hull:
-            # Anchors that reach everywhere leave only the hull's cost.
-            stages = replace(stages, anchors=stages.anchors + _FAR * np.eye(len(covered.columns) + 1)[-1])
-        drawn, coverage = covered, 0.0
-        if problem.keeps_to_rows or problem.keeps_to_hull:
-            drawn, coverage = _drawn_in(setting, covered, policy, covariances), caution / problem.delta
-        if problem.keeps_to_hull:
-            drawn, coverage = _with_room_to_rest(problem, covered, drawn), 10.0 ** (round_ - 3)
-        objective = replace(objective, stages=stages, covered=drawn, coverage=coverage)
+            objective = objective.staged(offsets=means[1:] - expected)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
             unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)
             least_odds = 0.15 - float(logit(problem.step_risk))
             objective = replace(objective, chance=unit * 10.0 ** (round_ - 2), least_odds=least_odds)
-        solution = improve(setting, objective, solution.controls, 25)
-        if round_ and solution.iterations <= 1 and problem.step_risk is None and not problem.keeps_to_hull:
+        solution = improve(setting, objective, solution.controls, _ITERATIONS)
+        if round_ and solution.iterations <= 1 and problem.step_risk is None:
             break
-    return Draft(solution, objective, variances, converged=solution.iterations < 25)
+    return Draft(solution, objective, variances, converged=solution.iterations < _ITERATIONS)

@@ -8,12 +8,11 @@ import numpy as np
 from staymode.data import Floats
 from staymode.numerics.runtime import Array, pytree
 from staymode.planning.collocation import geodesic
-from staymode.planning.costs import Objective
-from staymode.planning.direct import Draft, Energy, gate_spreads, policy_for, quadratic_objective
-from staymode.planning.metric import checked_weight, embedding, metric
+from staymode.planning.direct import Draft, Energy, Method, mode_weight, policy_for, quadratic_objective, risk_aversion
+from staymode.planning.metric import checked_weight, metric
 from staymode.planning.problem import Problem
-from staymode.planning.roadmap import route_axes
 from staymode.planning.tracking import follow, improve
+from staymode.problem import Objective, embedding, gate_spreads, route_axes
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.propagation import moments
 
@@ -30,7 +29,7 @@ class Manifold:
     control: Array
     spread: Array
     weight: Array
-    caution: Array
+    risk_aversion: Array
 
     def metric(self, x: Array) -> Array:
         states = jnp.tile(self.state, (len(x), 1)).at[:, self.axes].set(x)
@@ -38,29 +37,33 @@ class Manifold:
         points = self.dynamics.gate_points(states, controls)
         log_odds = self.dynamics.log_odds(points, jnp.tile(self.spread, (len(x), 1, 1)))
         lift = embedding(self.dynamics, states, controls)[:, :, self.axes]
-        return jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds, self.caution) @ lift
+        return (
+            jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds, self.risk_aversion) @ lift
+        )
 
 
 @dataclass(frozen=True)
-class Geodesic:
+class Geodesic(Method):
     """Indirect optimal control via latent geodesics (IG). `metric_weight` is λ in 4.20.
 
-    With obstacles, waypoints or first controls, which its equation can't take, the energy is minimised directly.
+    With obstacles, constraints, waypoints or first controls, which its equation can't take, the energy is minimised
+    directly.
     """
 
     metric_weight: float = 1.0
     name = "geodesic"
 
-    def draft(self, problem: Problem, route: Floats, caution: float) -> Draft:
+    def draft(self, problem: Problem, first: Floats) -> Draft:
         setting, axes = problem.setting, route_axes(problem.setting)
-        if setting.hazard_axes or len(problem.via) or problem.guess is not None:
-            return Energy(self.metric_weight).draft(problem, route, caution)
+        if setting.hazard_axes or setting.constraints or len(problem.via) or not problem.on_route:
+            return Energy(self.metric_weight).draft(problem, first)
+        route = problem.route
         curve, converged = route, True
         gated = set(axes) <= set(setting.model.mixture.gate_inputs)  # Or else the metric has nothing to say of them.
         if gated and len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
-            first = follow(problem, route)[0]
-            means, covariances = moments(setting, policy_for(problem, first), problem.propagation, problem.seed)
-            spread = gate_spreads(setting, means[1:], first.controls, covariances[1:]).mean(axis=0)
+            policy = policy_for(problem, improve(setting, quadratic_objective(problem), first, 0))
+            means, covariances = moments(setting, policy, problem.propagation, problem.seed)
+            spread = gate_spreads(setting, means[1:], first, covariances[1:]).mean(axis=0)
             manifold = Manifold(
                 setting.dynamics,
                 axes,
@@ -68,21 +71,21 @@ class Geodesic:
                 setting.at_rest,
                 spread,
                 checked_weight(self.metric_weight),
-                min(caution, 10.0),
+                risk_aversion(problem),
             )
             path, converged = geodesic(Manifold.metric, manifold, route[:, axes])
             curve = np.tile(setting.origin, (len(_CURVE), 1))
             curve[:, axes] = path(_CURVE)
         solution, objective = follow(problem, curve, firmly=True)
         if problem.has_own_costs:
-            objective = _with_own_costs(problem, objective, caution)
+            objective = _with_own_costs(problem, objective)
             solution = improve(setting, objective, solution.controls, 40)
         return Draft(solution, objective, curve=curve, converged=converged)
 
 
-def _with_own_costs(problem: Problem, tracking: Objective, caution: float) -> Objective:
+def _with_own_costs(problem: Problem, tracking: Objective) -> Objective:
     """The geodesic depends on the gate alone, so the user's costs bear on how it is flown."""
-    own, held = quadratic_objective(problem), caution * tracking.stages.tracking
+    own, held = quadratic_objective(problem), mode_weight(problem) * tracking.stages.tracking
     held[-1] = 0
     # Two quadratic pulls on a state are one pull towards their weighted mean.
     weights, reference = held + own.stages.tracking, tracking.stages.reference

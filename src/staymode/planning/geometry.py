@@ -13,7 +13,8 @@ from staymode.model import Model
 from staymode.numerics.blocking import map_rows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array, numerical
-from staymode.planning.metric import checked_weight, embedding, gate_metric, metric
+from staymode.planning.metric import checked_weight, gate_metric, metric
+from staymode.problem import embedding
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 

@@ -5,7 +5,7 @@ import numpy as np
 from staymode import limits
 from staymode.data import Floats
 from staymode.model.runs import brisk_increments
-from staymode.planning.roadmap import route_axes
+from staymode.problem import route_axes
 from staymode.rollout.setting import Setting
 
 USUAL = 20

@@ -30,17 +30,12 @@ def gate_metric(dynamics: Dynamics, points: Array, weight: Array) -> Array:
     return (mean[..., None] * mean[..., None, :] + weight * covariance).mean(axis=1)
 
 
-def metric(dynamics: Dynamics, points: Array, weight: Array, log_odds: Array, caution: Array = 1.0) -> Array:
+def metric(dynamics: Dynamics, points: Array, weight: Array, log_odds: Array, risk_aversion: Array = 1.0) -> Array:
     """G over the gate's features, where the desired modes have these `log_odds`: (N, G, G).
 
-    Scaling a whole metric moves no geodesic, so `caution` instead makes small risks look larger.
+    Scaling a whole metric moves no geodesic, so `risk_aversion` instead makes small risks look larger.
     """
     gp = dynamics.gate.gp
-    stretch = 1 + jax.nn.softplus(2 * jnp.log(caution) - log_odds) / RISK_PER_LENGTH
+    stretch = 1 + jax.nn.softplus(2 * jnp.log(risk_aversion) - log_odds) / RISK_PER_LENGTH
     bend = gate_metric(dynamics, points, weight) / (gp.signal_variance[0] * prior_slope_variance(gp).mean())
     return stretch[:, None, None] * jnp.eye(points.shape[1]) + bend
-
-
-def embedding(dynamics: Dynamics, states: Array, controls: Array) -> Array:
-    """∂(gate's features)/∂state: (N, G, D)."""
-    return jax.vmap(jax.jacfwd(dynamics.gate_points))(states, controls)

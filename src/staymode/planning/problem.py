@@ -1,7 +1,8 @@
 """The one problem type that every planner solves."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -9,13 +10,23 @@ from numpy.typing import ArrayLike
 
 from staymode import limits
 from staymode.certificate.whole_path import checked_delta
+from staymode.certificate.worlds import EXCEPTIONS
 from staymode.data import Floats, Schema, as_count, as_probability, as_vector, frames
 from staymode.data.printing import numbers
 from staymode.errors import InputError, require_choice
+from staymode.model import Model
 from staymode.model.priors import positive
-from staymode.planning.costs import UserCost
 from staymode.planning.horizon import RESTING, USUAL, brisk_step
-from staymode.planning.roadmap import in_another_mode, route_axes
+from staymode.planning.roadmap import Roadmap
+from staymode.problem import (
+    ChanceConstraint,
+    Multipliers,
+    OnLoggedGround,
+    UserCost,
+    constraints_of,
+    in_another_mode,
+    route_axes,
+)
 from staymode.rollout.propagation import PROPAGATIONS
 from staymode.rollout.setting import Setting
 
@@ -23,15 +34,20 @@ Target = ArrayLike | Mapping[str, float]
 
 # By default the expected end must be within 1.25% of each state's range of the target.
 _TOLERANCE = 0.025
+# The share of delta that a route may take on to be one unit shorter.
+_RISK_PER_LENGTH = 0.2
+# A route weighs a constraint at most so many times as much as at first. Past that it would chase the gate's ripples.
+_MOST_DETOUR = 20.0
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A checked problem. `target`, the waypoints `via`, `tolerance` and the weights are scaled; NaN marks a free state.
+    """A checked planning problem. A `FirstGuess` may read `model`, `start`, `goal`, `control_limits` and `horizon`.
 
-    If it `stops`, the system must stand still at the end. If it `keeps_to_rows`, unseen ground has a cost.
-    If it `keeps_to_hull`, leaving the log's hull has one that grows by degrees.
-    `guess` holds scaled controls to start from, in place of those that follow a route.
+    Those are in your own units. The fields are for the planners, and are scaled, with NaN for a state that is free.
+    If it `stops`, the system must stand still at the end. The solver pays for the risk of breaking each of the
+    `constraints` at its own of the `multipliers`, and `haste` multiplies what a route pays for its length.
+    It is `on_route` if the solver starts by following that route.
     """
 
     setting: Setting
@@ -49,9 +65,11 @@ class Problem:
     seed: int
     stops: bool
     via: Floats
-    keeps_to_rows: bool = False
-    keeps_to_hull: bool = False
-    guess: Floats | None = None
+    constraints: tuple[ChanceConstraint, ...]
+    roadmap: Roadmap
+    multipliers: Multipliers = field(default_factory=dict)
+    haste: float = 1.0
+    on_route: bool = True
 
     @classmethod
     def of(
@@ -85,9 +103,10 @@ class Problem:
         if stop is None:
             rates = np.setdiff1d(np.flatnonzero(~np.array(setting.model.schema.is_angle)), route_axes(setting))
             stop = setting.model.history > 0 and not np.nan_to_num(goal[rates]).any()
-        return cls(
+        scaled_goal, scaled_via = setting.states.scaled(goal), setting.states.scaled(waypoints)
+        problem = cls(
             setting,
-            setting.states.scaled(goal),
+            scaled_goal,
             np.full(len(scale), _TOLERANCE)
             if tolerance is None
             else positive("tolerance", tolerance, len(scale)) / scale,
@@ -102,8 +121,45 @@ class Problem:
             cost,
             as_count("seed", seed, 2**63, least=0),
             bool(stop),
-            setting.states.scaled(waypoints),
+            scaled_via,
+            constraints_of(setting),
+            Roadmap(setting, scaled_goal, scaled_via),
         )
+        imposed = (own.name for own in problem.constraints if own.imposed_at_first)
+        return replace(problem, multipliers=dict.fromkeys(imposed, problem.first_multiplier))
+
+    @property
+    def model(self) -> Model:
+        return self.setting.model
+
+    @property
+    def start(self) -> Floats:
+        return self.setting.start
+
+    @property
+    def goal(self) -> Floats:
+        """The target, with NaN for a state that is free."""
+        return self.setting.states.user(self.target)
+
+    @property
+    def control_limits(self) -> Floats:
+        """(2, U): the least and the greatest."""
+        return self.setting.control_limits
+
+    @property
+    def first_multiplier(self) -> float:
+        """A risk of delta costs 1, which is what the user's own costs are weighed against.
+
+        Without those, risk is never cheaper than the share of worlds that may put another mode on the path.
+        """
+        return 1 / (self.delta if self.has_own_costs else min(self.delta, EXCEPTIONS))
+
+    @cached_property
+    def route(self) -> Floats:
+        """The scaled polyline through the waypoints that best trades its length against each constraint's risk."""
+        weights = {name: min(own / self.first_multiplier, _MOST_DETOUR) for name, own in self.multipliers.items()}
+        roadmap = self.roadmap.refined if OnLoggedGround.__name__ in weights else self.roadmap
+        return roadmap.route(self.haste * _RISK_PER_LENGTH * min(self.delta, 0.05) + roadmap.risks(weights))
 
     @property
     def resting_steps(self) -> int:

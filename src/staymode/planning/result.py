@@ -11,7 +11,8 @@ from staymode.data import Floats, Schema
 from staymode.data.printing import numbers
 from staymode.errors import InputError
 from staymode.obstacles import Obstacles
-from staymode.planning.costs import UserCost
+from staymode.obstacles.constraint import Constraint, require_restored
+from staymode.problem import UserCost
 from staymode.rollout.controller import Controller, TrackingLaw, feedback
 
 
@@ -34,6 +35,7 @@ class Plan(Judged):
     obstacles: those that it avoids, with the vehicle's radius.
     via, via_steps: the (K, D) waypoints, with NaN for a free state, and the step at which each is passed.
     rate_limits, control_before: the most that each control changes in a step, and the control before the first.
+    constraints, constraint_names: the user's own. A file holds only their names, and `load` takes them again.
     """
 
     controls: Floats
@@ -60,11 +62,14 @@ class Plan(Judged):
     via_steps: tuple[int, ...] = ()
     rate_limits: Floats | None = None
     control_before: Floats | None = None
+    constraints: tuple[Constraint, ...] = ()
+    constraint_names: tuple[str, ...] = ()
 
     @property
     def conditions(self) -> dict[str, Any]:
         """All that it was certified under, as `certify` takes it."""
         kept = {name: getattr(self, name) for name in ("control_limits", "state_limits", "past", "rate_limits")}
+        kept["constraints"] = require_restored(self.constraints, self.constraint_names)
         walls = self.obstacles and dict(avoid=self.obstacles.shapes, vehicle_radius=self.obstacles.vehicle_radius)
         return dict(desired=self.certificate.desired, context=self.context, **kept, **(walls or {}))
 

@@ -16,7 +16,8 @@ from staymode.data import Floats
 from staymode.numerics.blocking import joined, windows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
-from staymode.planning.costs import Objective, control_change, quadratic_model, rate_excess, step_costs
+from staymode.planning.costs import control_change, quadratic_model, rate_excess, step_costs
+from staymode.problem import Objective
 from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW
@@ -38,10 +39,10 @@ class Solution(NamedTuple):
 
 
 class _Law(NamedTuple):
-    """Each step's feedback gain, its nudge to the control, the saving that this promises, and ∂²cost/∂u²."""
+    """Each step's feedback gain, its feed-forward term, the saving that this promises, and ∂²cost/∂u²."""
 
     gains: Array
-    nudges: Array
+    feed_forwards: Array
     savings: Array
     curvatures: Array
 
@@ -65,15 +66,15 @@ def _linearise(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array, A
 
 
 @compiled
-def _advance(
+def _forward_pass(
     dynamics: Dynamics, objective: Objective, real: Array, law: tuple[Array, ...], first: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], Array]:
     """One window, at each step length: the last states and the costs so far, and (window, lengths, ·) steps."""
 
     def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, Array]:
-        reference, control, gain, nudge, offset, moving = stage
+        reference, control, gain, feed_forward, offset, moving = stage
         controls = feedback(
-            control + _STEP_LENGTHS[:, None] * nudge, gain, states - reference, objective.control_limits
+            control + _STEP_LENGTHS[:, None] * feed_forward, gain, states - reference, objective.control_limits
         )
         after = jnp.where(moving, dynamics.moved(states, controls, dynamics.step(states, controls) + offset), states)
         return after, jnp.hstack([states, controls, after])
@@ -84,7 +85,7 @@ def _advance(
 
 
 @compiled
-def _recede(
+def _backward_pass(
     dynamics: Dynamics, objective: Objective, real: Array, z: Array, damping: Array, value: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], _Law]:
     """The Riccati recursion over one window, from the slope and curvature of the `value` at its end."""
@@ -110,12 +111,12 @@ def _recede(
         reduced = jnp.where(free[:, None] & free, own, identity)
         pull = free[:, None] * jnp.column_stack([slope[size:] + own @ held, curve[size:, :size]])
         law = -cho_solve((jnp.linalg.cholesky(reduced), True), pull)
-        nudge, gain = held + law[:, 0], law[:, 1:]
+        feed_forward, gain = held + law[:, 0], law[:, 1:]
         closed = jnp.vstack([jnp.eye(size), gain])
         value_curve = closed.T @ curve @ closed
-        value = closed.T @ (slope + curve[:, size:] @ nudge), (value_curve + value_curve.T) / 2
-        saving = -nudge @ (slope[size:] + 0.5 * curve[size:, size:] @ nudge)
-        return value, _Law(gain, nudge, saving, jnp.diag(curve)[size:])
+        value = closed.T @ (slope + curve[:, size:] @ feed_forward), (value_curve + value_curve.T) / 2
+        saving = -feed_forward @ (slope[size:] + 0.5 * curve[size:, size:] @ feed_forward)
+        return value, _Law(gain, feed_forward, saving, jnp.diag(curve)[size:])
 
     gradient, hessian = quadratic_model(dynamics, objective, *_costed(dynamics, z, size))
     model = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
@@ -130,19 +131,21 @@ class _Passes:
         own = windows(objective.stages, WINDOW)
         self._windows = [(dynamics, replace(objective, stages=stages), real) for stages, real in own]
 
-    def forward(self, start: Floats, z: Floats, gains: Floats, nudges: Floats) -> tuple[Floats, Floats]:
+    def forward(self, start: Floats, z: Floats, gains: Floats, feed_forwards: Floats) -> tuple[Floats, Floats]:
         """The paths (T, lengths, ·) that the law makes of `z`, and their costs."""
         size, count, parts = self._size, len(_STEP_LENGTHS), []
         carry = np.tile(start, (count, 1)), np.zeros(count)
-        for window, (law, _) in zip(self._windows, windows((z[:, :size], z[:, size:-size], gains, nudges), WINDOW)):
-            carry, part = _advance(*window, law, carry)
+        for window, (law, _) in zip(
+            self._windows, windows((z[:, :size], z[:, size:-size], gains, feed_forwards), WINDOW)
+        ):
+            carry, part = _forward_pass(*window, law, carry)
             parts.append(part)
         return joined(parts, len(z)), np.array(carry[1])
 
     def backward(self, z: Floats, damping: float) -> _Law:
         value, parts = (np.zeros(self._size), np.zeros((self._size, self._size))), []
         for window, (own, _) in zip(self._windows[::-1], windows(z, WINDOW)[::-1]):
-            value, part = _recede(*window, own, damping, value)
+            value, part = _backward_pass(*window, own, damping, value)
             parts.append(part)
         return joined(parts[::-1], len(z))
 
@@ -154,10 +157,10 @@ def solve(
     passes, size = _Passes(dynamics, objective), len(start)
     held = np.tile(start, (len(controls), 1))
     z, cost, damping = np.hstack([held, controls, held]), np.inf, 1e-3
-    gains, nudges = np.zeros((*controls.shape, size)), np.zeros_like(controls)
+    gains, feed_forwards = np.zeros((*controls.shape, size)), np.zeros_like(controls)
     # The first pass only flies the controls as they are.
     for iterations in range(budget + 1):
-        paths, costs = passes.forward(start, z, gains, nudges)
+        paths, costs = passes.forward(start, z, gains, feed_forwards)
         best = np.where(np.isfinite(costs), costs, np.inf).argmin() if iterations else 0
         if costs[best] < cost:
             z, cost, damping = paths[:, best], float(costs[best]), damping * _DAMPING_CHANGES[best] + 1e-6
@@ -165,7 +168,7 @@ def solve(
             damping = 10 * damping + 0.1
         if iterations == budget > 0:
             break
-        gains, nudges, savings, _ = passes.backward(z, damping)
+        gains, feed_forwards, savings, _ = passes.backward(z, damping)
         if abs(savings.sum()) < tolerance * abs(cost) + 1e-9 or damping >= 1e10:
             break
     full = np.vstack([start, z[:, -size:]])

@@ -8,75 +8,17 @@ import numpy as np
 from staymode.data import Floats
 from staymode.data.printing import numbers
 from staymode.errors import InputError
-from staymode.model.reach import ANCHORS
-from staymode.numerics.blocking import pad
-from staymode.planning.costs import SIDES, Covered, Objective, Stages
 from staymode.planning.problem import Problem
-from staymode.planning.roadmap import along, route_axes, state_box
+from staymode.planning.roadmap import along
 from staymode.planning.solver import Solution, solve
 from staymode.planning.waypoints import through_waypoints
+from staymode.problem import Objective, route_axes, tracking_objective
 from staymode.rollout.controller import within_reach
 from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
 
 # Against a unit weight on controls, this holds to a path firmly without amplifying noise.
 STIFFNESS = 200.0
-# Against the same, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
-_STEADINESS = 1.0
-# A plan uses this share of a rate limit, and leaves the rest to its feedback.
-_RATE_SHARE = 0.75
-# Under this scaled rate limit feedback is made gentler, since a law that is often clipped can swing out of control.
-_BRISK_RATE = 0.3
-
-
-def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
-    """Follow (T, D) `reference` under `weights`: (T, D), or one row for all steps. The gate is ignored."""
-    steps, size = reference.shape
-    width, controls = len(setting.host.gate.columns), len(setting.at_rest)
-    covered = _covered(setting)
-    stages = Stages(
-        reference,
-        np.broadcast_to(weights, reference.shape)[:, :, None] * np.eye(size),
-        np.tile(setting.at_rest, (steps, 1)),
-        np.tile(limits_around(setting, np.vstack([setting.origin, reference[-1]])), (steps, 1, 1)),
-        np.zeros((steps, size)),
-        np.zeros((steps, width, width)),
-        np.ones(steps),
-        np.zeros((steps, size)),
-        np.zeros((steps, ANCHORS, len(covered.columns) + 1)),
-    )
-    limits = setting.controls.scaled(setting.control_limits)
-    objective = Objective(stages, np.eye(controls), limits, covered, steadiness=_STEADINESS)
-    if setting.rates is None:
-        return objective
-    steadiness = _STEADINESS * max(1.0, float(_BRISK_RATE / setting.rates.min()) ** 2)
-    return replace(objective, steadiness=steadiness, rates=_RATE_SHARE * setting.rates)
-
-
-def _covered(setting: Setting) -> Covered:
-    mixture = setting.model.mixture
-    ground = mixture.coverage and mixture.coverage.ground
-    columns, resolution = (
-        (ground.columns, ground.resolution) if ground else (setting.host.gate.columns, setting.survey.resolution)
-    )
-    normals, bounds = np.zeros((0, mixture.scaling.present + len(setting.start))), np.zeros(0)
-    if mixture.coverage:
-        normals, bounds = mixture.coverage.normals[:SIDES], mixture.coverage.bounds[:SIDES]
-    return Covered(columns, resolution, pad(normals, SIDES), pad(bounds, SIDES))
-
-
-def limits_around(setting: Setting, ends: Floats, margin: Floats | float = 0.0) -> Floats:
-    """The state limits drawn in by `margin`, but never past `ends`, which a path has to visit: (…, 2, D)."""
-    low, high = state_box(setting)
-    margin = np.minimum(margin, (high - low) / 4) * ((low > -1) | (high < 1) | ~np.array(setting.model.schema.is_angle))
-    ends = setting.host.difference(ends, np.zeros(1))
-    return np.stack(
-        [
-            np.minimum(low + margin, np.nanmin(ends, axis=0)),
-            np.maximum(high - margin, np.nanmax(ends, axis=0)),
-        ],
-        axis=-2,
-    )
 
 
 def improve(setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3) -> Solution:
@@ -110,7 +52,7 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
         reference = along(route, pace)
         reference[-1] -= problem.miss(reference[-1])
         objective = tracking_objective(setting, reference, weights)
-        objective = replace(objective, stages=replace(objective.stages, stillness=problem.stillness))
+        objective = objective.staged(stillness=problem.stillness)
         objective = through_waypoints(problem, objective, np.vstack([setting.origin, reference]), 1.0)
         solution = improve(setting, objective, middle, 40, 1e-3 if firmly else 1e-2)
         tried.append((solution, objective))

@@ -1,12 +1,10 @@
 """Places that a path must pass in order: when it passes each, and the costs that hold it to them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from staymode.data import Floats
-from staymode.planning.costs import Objective
 from staymode.planning.problem import Problem
+from staymode.problem import Objective
 
 
 def passing(problem: Problem, states: Floats) -> tuple[list[int], Floats]:
@@ -32,4 +30,4 @@ def through_waypoints(problem: Problem, objective: Objective, states: Floats, fi
         named = ~np.isnan(waypoint)
         reference[step - 1, named] = waypoint[named]
         tracking[step - 1] += np.diag(named * firmness / problem.tolerance**2)
-    return replace(objective, stages=replace(objective.stages, reference=reference, tracking=tracking))
+    return objective.staged(reference=reference, tracking=tracking)

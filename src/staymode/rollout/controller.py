@@ -1,6 +1,7 @@
 """The feedback law, written once: certificates fly it in compiled code, and users fly it on measured states."""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,19 +12,32 @@ from staymode.errors import InputError
 from staymode.numerics.runtime import Array
 
 
-@dataclass(frozen=True)
-class Action:
-    """A finite control within the limits, and how it came about.
+class Status(StrEnum):
+    """How a control came about. Each equals its name in lower case, so `action.status == "ok"` works.
 
-    "ok": the law's or the solver's. "finished": the plan has no steps left, so the control holds its end.
-    "recovering": the state is in another mode, and the control heads back.
-    "surprised": the last steps don't look like the desired mode, though the map says that it holds here.
-    "failed", "late": MPC's solve gave no finite answer or passed its deadline, so this is the fallback.
-    "no_state": the state wasn't finite, so the control carries on from what was last known.
+    OK: the law's or the solver's.
+    FINISHED: the plan has no steps left, so the control holds its end.
+    RECOVERING: the state is in another mode, and the control heads back.
+    SURPRISED: the last steps don't look like the desired mode, though the map says that it holds here.
+    FAILED, LATE: MPC's solve gave no finite answer or passed its deadline, so this is the fallback.
+    NO_STATE: the state wasn't finite, so the control carries on from what was last known.
     """
 
+    OK = auto()
+    FINISHED = auto()
+    RECOVERING = auto()
+    SURPRISED = auto()
+    FAILED = auto()
+    LATE = auto()
+    NO_STATE = auto()
+
+
+@dataclass(frozen=True)
+class Action:
+    """A finite `control` within the limits, and the `Status` of how it came about."""
+
     control: Floats
-    status: str
+    status: Status
 
 
 def array_library(*arrays: Array) -> Any:
@@ -175,5 +189,7 @@ class Controller:
         memory = np.zeros((len(rows), self.law.memory_size)) if self._last is None else self._last[1]
         controls, memory = self.law.step(rows, memory)
         self._last, self._step = (expected, memory), self._step + 1
-        status = "no_state" if not usable(rows).all() else "ok" if self._step <= self.steps else "finished"
+        status = (
+            Status.NO_STATE if not usable(rows).all() else Status.OK if self._step <= self.steps else Status.FINISHED
+        )
         return Action(controls if measured.ndim == 2 else controls[0], status)

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from staymode import limits
 from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
@@ -19,8 +19,8 @@ from staymode.model.residuals import Residuals
 from staymode.model.runs import moves
 from staymode.model.survey import Survey
 from staymode.obstacles.collection import Avoid, Obstacles
+from staymode.obstacles.constraint import Constraint, Constraints, as_constraints
 from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.field import Field
 
 Desired = int | Sequence[int] | None
 Limits = tuple[ArrayLike, ArrayLike] | Floats | None
@@ -46,6 +46,7 @@ class Setting:
     start_deviation: Floats | None = None
     obstacles: Obstacles | None = None
     rate_limits: Floats | None = None
+    constraints: tuple[Constraint, ...] = ()
 
     @classmethod
     def of(
@@ -61,6 +62,7 @@ class Setting:
         avoid: Avoid = None,
         vehicle_radius: float = 0.0,
         rate_limits: ArrayLike | None = None,
+        constraints: Constraints = None,
     ) -> "Setting":
         """By default the desired mode is the start's, and controls keep to their range in the data."""
         if not isinstance(model, Model):
@@ -83,7 +85,8 @@ class Setting:
         rates = None if rate_limits is None else _checked_rates(rate_limits, controls)
         memory = _checked_past(model, start, past, max(model.history, rates is not None))
         obstacles = Obstacles.of(avoid, vehicle_radius, schema)
-        return cls(model, start, modes, controls, states, held, memory, obstacles=obstacles, rate_limits=rates)
+        known = obstacles, rates, as_constraints(constraints)
+        return cls(model, start, modes, controls, states, held, memory, None, None, *known)
 
     @property
     def history(self) -> int:
@@ -100,25 +103,16 @@ class Setting:
         """The scaled control of the step before the start."""
         return self.host.last_control(self.initial, len(self.at_rest)) if self.history else self.at_rest
 
-    def clearance(self, states: Floats) -> Floats:
-        """The gap, in the user's units, from the vehicle at (N, D) scaled states to an obstacle or unsafe ground."""
-        gaps = self.obstacles.clearance(self.states.user(states)) if self.obstacles else np.full(len(states), np.inf)
-        if safety := self.model.safety:
-            gaps = np.minimum(gaps, safety.clearance(states) * self.states.scale[list(safety.axes)].mean())
-        return gaps
+    def obstructed(self, starts: Floats, ends: Floats) -> NDArray[np.bool_]:
+        """Whether each straight line between scaled states touches an obstacle."""
+        if self.obstacles is None:
+            return np.zeros(len(starts), bool)
+        return self.obstacles.touched(self.states.user(starts), self.states.user(ends))
 
     @property
     def hazard_axes(self) -> list[int]:
-        """The states that `clearance` depends on."""
+        """The states in which obstacles or unsafe ground lie."""
         return sorted({axis for known in (self.obstacles, self.model.safety) if known for axis in known.axes})
-
-    @cached_property
-    def clearances(self) -> Field | None:
-        """`clearance` as compiled code takes it, over a little more than the logged states."""
-        if not (axes := self.hazard_axes):
-            return None
-        limits.require_within("states in which obstacles or unsafe ground lie", len(axes), limits.OBSTACLE_STATES)
-        return jax.device_put(Field.of(self.clearance, self.origin, axes, np.outer([-1.1, 1.1], np.ones(len(axes)))))
 
     @cached_property
     def host(self) -> Dynamics:

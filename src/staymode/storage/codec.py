@@ -8,6 +8,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import EnumType
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -91,6 +92,8 @@ class Decoder:
             raise Inconsistent(f"{path} is out of range")
         if hint is float and (type(node) in (int, float) or node in ("nan", "inf", "-inf")):
             return _finite(float(node), path, unbounded)
+        if isinstance(hint, EnumType) and node in [member.value for member in hint]:  # type: ignore[var-annotated]
+            return hint(node)
         if (hint in (bool, int, str) and type(node) is hint) or (origin is Literal and node in parts):
             return node
         raise Inconsistent(f"{path} has the wrong type")

@@ -74,9 +74,9 @@ _MAP = {"grid": Floats, "resolution": float, "origin": Floats, "unknown": str}
 
 RECORDS = (
     Record("model", Model, whole=True, check=checks.model),
-    Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED, omitted=("cost",)),
+    Record("plan", Plan, whole=True, check=checks.plan, unbounded=_OPEN_ENDED, omitted=("cost", "constraints")),
     Record("exploration", Exploration, whole=True, check=checks.exploration),
-    Record("policy", FeedbackPolicy, whole=True, check=checks.policy, unbounded=_OPEN_ENDED),
+    Record("policy", FeedbackPolicy, whole=True, check=checks.policy, unbounded=_OPEN_ENDED, omitted=("constraints",)),
     Record("guidance_law", GuidanceLaw),
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),

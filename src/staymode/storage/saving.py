@@ -11,6 +11,7 @@ from staymode.data import Floats, user_path
 from staymode.errors import InputError
 from staymode.model.system import Model, Nominal
 from staymode.numerics.runtime import numerical
+from staymode.obstacles.constraint import Constraint, Constraints, as_constraints, names_of
 from staymode.storage import archive
 from staymode.storage.checks import Inconsistent
 from staymode.storage.codec import BY_TYPE, Decoder, encode
@@ -37,10 +38,11 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     archive.write(user_path(path), tree, arrays)
 
 
-def load(path: str | os.PathLike[str], nominal: Nominal | None = None) -> Any:
+def load(path: str | os.PathLike[str], nominal: Nominal | None = None, constraints: Constraints = None) -> Any:
     """What `save` wrote. Any file is safe to try: it can't run code, and its size and contents are checked.
 
     nominal: for a model that was fitted with one, the same function again. Files hold no code.
+    constraints: for a plan or a policy that was made under `Constraint`s of your own, the same again.
     """
     version, tree, arrays = archive.read(user_path(path))
     restored = []
@@ -67,7 +69,13 @@ def load(path: str | os.PathLike[str], nominal: Nominal | None = None) -> Any:
         raise InputError(f"{path} is damaged: {fault}.") from None
     if nominal is not None and not restored:
         raise InputError(f"{path} was made without a nominal function, so load it without one.")
-    return result
+    return result if constraints is None else _constrained(result, as_constraints(constraints), path)
+
+
+def _constrained(result: Any, constraints: tuple[Constraint, ...], path: object) -> Any:
+    if names_of(constraints) != (names := getattr(result, "constraint_names", ())):
+        raise InputError(f"{path} was made under the constraints {list(names)}, not {list(names_of(constraints))}.")
+    return replace(result, constraints=constraints) if names else result
 
 
 @numerical

@@ -1,4 +1,4 @@
-"""What went wrong, and when, in each of a batch of simulated flights."""
+"""What the gate and the logged rows say of each step of simulated flights: another mode, or unseen ground."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,41 +7,33 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
-from staymode.certificate.flags import flagged_steps
 from staymode.data import Floats
 from staymode.model.reach import FLANK, reach
 from staymode.model.survey import UNSEEN
 from staymode.numerics.points import cells, scatter
 from staymode.numerics.runtime import Array
-from staymode.rollout.sampling import Flown, Worlds
+from staymode.rollout.sampling import Flown
 from staymode.rollout.setting import Setting
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
 _OVERHANG = 0.05
 # Resolutions. A flight looks beside its path afresh each time it has gone this far, however many steps that takes.
 _LOOKS_EVERY = 0.4
-
-
-CAUSES = ("unseen", "hull", "boundary", "state_limits", "control_limits", "rate_limits", "obstacle", "unsafe")
 _MOST_CHECKS = 64
 _PROBES = 6
-# The share of flights, at either extreme, whose increment in a step may be a jolt.
-_JOLTED = 0.05
 
 
-class Hazards(NamedTuple):
-    causes: Array  # (causes, T + 1, S): whether each of `CAUSES` spoils each step of each flight
-    bad_state: Array  # (T + 1, S): at the state itself, leaving aside the line to the next
-    sides: Array  # how many steps pass each side of the log's hull
+class Sightings(NamedTuple):
+    """Each is (T + 1, S). The first two are about a step's whole line, and the last about its first state alone."""
+
+    unseen: Array
+    other_mode: Array
+    bad_state: Array
 
 
-def find_hazards(
-    setting: Setting, flown: Flown, worlds: Worlds, rng: np.random.Generator, control_bounds: Floats | None = None
-) -> Hazards:
-    """A flight fails where the drawn gate says so, where the log doesn't vouch for it, or where a row objects."""
+def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng: np.random.Generator) -> Sightings:
+    """A flight fails where the drawn gate says so, where the log doesn't cover it, or where a row objects."""
     dynamics, survey, model = setting.host, setting.survey, setting.model
-    states = np.nan_to_num(flown.states, nan=1e6).clip(-1e6, 1e6)
-    moves = np.diff(states, axis=0, append=states[-1:])
 
     # The survey is coarser than the gate, so half as many points serve.
     counts = (flown.checks + 1) // 2
@@ -60,8 +52,6 @@ def find_hazards(
     )
     beyond = ((wrapped < low - margin) | (wrapped > high + margin)).any(axis=2)
     beyond |= (np.abs(dynamics.context) > 1 + 2 * _OVERHANG).any()
-    low, high = setting.states.scaled(setting.state_limits)
-    broken = ((wrapped < low - 1e-9) | (wrapped > high + 1e-9)).any(axis=2)
 
     # The gate's doubts are about a boundary if rows of another mode are near, and else about thin data.
     doubted = ~flown.drew_desired | np.isfinite(flown.gate_leaves)
@@ -75,30 +65,8 @@ def find_hazards(
         doubted[doubted] = near_others | _room_for_a_patch(setting, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
-    boundary = (bordering | np.logical_or.reduceat(objects, firsts)) & ~unseen
     bad_state = ~flown.drew_desired | (seen[firsts] == UNSEEN) | objects[firsts] | beyond
-    low, high = (-np.inf, np.inf) if control_bounds is None else control_bounds
-    overdriven = ((flown.controls < low) | (flown.controls > high)).any(axis=2)
-    strange, sides = _outside_the_hull(setting, states, flown.controls)
-    causes = [unseen | (doubted & ~bordering), strange & ~unseen & ~overdriven, boundary, broken, overdriven]
-    causes += [_too_sudden(setting, flown.controls), _collisions(setting, states, moves)]
-    safety = model.safety
-    causes.append(flagged_steps(safety, worlds.safety, states, moves, rng) if safety else np.zeros_like(broken))
-    return Hazards(np.array(causes), bad_state, sides)
-
-
-def _too_sudden(setting: Setting, controls: Floats) -> Array:
-    if setting.rates is None:
-        return np.zeros(controls.shape[:2], bool)
-    before = np.broadcast_to(setting.control_before, controls[:1].shape)
-    return (np.abs(np.diff(controls, axis=0, prepend=before)) > setting.rates + 1e-9).any(axis=2)
-
-
-def _collisions(setting: Setting, states: Floats, moves: Floats) -> Array:
-    if setting.obstacles is None:
-        return np.zeros(states.shape[:2], bool)
-    ends = (setting.states.user(np.concatenate(own)) for own in (states, states + moves))
-    return setting.obstacles.touched(*ends).reshape(states.shape[:2])
+    return Sightings(unseen | (doubted & ~bordering), bordering | np.logical_or.reduceat(objects, firsts), bad_state)
 
 
 def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:
@@ -145,18 +113,3 @@ def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats,
     points = setting.located(on_the_way, controls[step])
     covered = coverage.ground.covers(points) & coverage.ground.covers(points + _aside(located, rng)[step])
     return np.logical_or.reduceat(~covered, firsts)
-
-
-def _outside_the_hull(setting: Setting, states: Floats, controls: Floats) -> tuple[Array, Array]:
-    """The steps whose speeds, controls and context were never logged together, and the count past each side."""
-    coverage, outside = setting.model.mixture.coverage, np.zeros(states.shape[:2], bool)
-    if coverage is None:
-        return outside, np.zeros(0, int)
-    sides = np.zeros(len(coverage.bounds), int)
-    for step in range(len(states) - 1):
-        # A rare jolt is no speed that a flight relies on, and the log's own were left out of its hull.
-        moves = states[step + 1] - states[step]
-        after = states[step] + np.clip(moves, *np.quantile(moves, [_JOLTED, 1 - _JOLTED], axis=0))
-        passed = coverage.passes(setting.host.hull_points(states[step], controls[step], after))
-        outside[step], sides = passed.any(axis=1), sides + passed.sum(axis=0)
-    return outside, sides

@@ -3,6 +3,8 @@
 The cross-entropy method (Rubinstein, 1999) flies many control sequences through the model and refits to the best.
 """
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,26 +13,34 @@ from staymode.data import Floats
 from staymode.numerics.blocking import windows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
+from staymode.planning.guesses import FirstGuess
 from staymode.planning.problem import Problem
-from staymode.planning.roadmap import state_box
+from staymode.problem import state_box
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW
 
 _SAMPLES, _ELITE, _ROUNDS, _KNOTS = 256, 24, 20, 16
 # A guess uses this share of the controls' range, and leaves the rest to the solver and to feedback.
 _THROTTLE = 0.85
-# The cost of a step in another mode, in an obstacle or past the limits, where a miss of half the range costs 1.
-_TRESPASS = 0.5
+# The cost of a path that breaks a constraint all the way, where a miss of half the range costs 1.
+_TRESPASS = 10.0
+
+
+@dataclass(frozen=True)
+class CrossEntropy(FirstGuess):
+    """Controls that are linear between 16 knots, found by sampling. It is tried if a route can't be followed."""
+
+    def controls(self, problem: Problem) -> Floats:
+        return problem.setting.controls.user(search(problem)[0])
 
 
 @compiled
-def _fly(dynamics: Dynamics, first: Array, controls: Array, real: Array) -> tuple[Array, tuple[Array, Array]]:
-    """One window of expected flights: the last full states, and each step's states and log odds of the mode."""
+def _fly(dynamics: Dynamics, first: Array, controls: Array, real: Array) -> tuple[Array, Array]:
+    """One window of expected flights: the last full states, and the states after each step."""
 
-    def step(full: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+    def step(full: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         after = dynamics.step(full, now[0]).clip(-1e3, 1e3)
-        odds = dynamics.log_odds(dynamics.gate_points(after, now[0]))
-        return jnp.where(now[1], dynamics.moved(full, now[0], after), full), (after, odds)
+        return jnp.where(now[1], dynamics.moved(full, now[0], after), full), after
 
     return jax.lax.scan(step, first, (controls, real))
 
@@ -42,21 +52,20 @@ def _costs(problem: Problem, controls: Floats) -> tuple[Floats, Floats]:
     for own, real in windows(controls, WINDOW):
         full, part = _fly(setting.dynamics, full, own, real)
         parts.append(part)
-    states, odds = (np.concatenate(own)[: len(controls)] for own in zip(*parts))
-    wrapped = setting.host.difference(states, np.zeros(1))
-    trespass = np.logaddexp(0, 2 - odds).clip(max=2) + 20 * np.abs(wrapped - wrapped.clip(*state_box(setting))).sum(
-        axis=2
-    )
-    if setting.hazard_axes:
-        trespass += 2 * (setting.clearance(np.concatenate(states)) < 0).reshape(odds.shape)
+    states = np.concatenate([np.tile(setting.origin, (1, len(full), 1)), *parts])[: len(controls) + 1]
+    wrapped = setting.host.difference(states[1:], np.zeros(1))
+    trespass = 10 * np.abs(wrapped - wrapped.clip(*state_box(setting))).sum(axis=2)
+    for constraint in problem.constraints:
+        if constraint.name in problem.multipliers:
+            trespass += constraint.shortfalls(states[:-1], controls, states[1:])
     misses = np.linalg.norm(problem.miss(states[-1]), axis=1)
-    costs = misses + _TRESPASS * trespass.mean(axis=0) * 10
+    costs = misses + _TRESPASS * trespass.mean(axis=0)
     for waypoint in problem.via:
         costs += np.linalg.norm(np.nan_to_num(setting.host.difference(states, waypoint)), axis=2).min(axis=0)
     return np.nan_to_num(costs, nan=np.inf), misses
 
 
-def shoot(problem: Problem, to_beat: float) -> tuple[Floats, float]:
+def search(problem: Problem, to_beat: float = np.inf) -> tuple[Floats, float]:
     """Scaled controls that are linear between knots, and their miss. It gives up early if that is not `to_beat`."""
     rng, (low, high) = (
         np.random.default_rng([problem.seed, 0]),

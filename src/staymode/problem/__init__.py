@@ -1,0 +1,42 @@
+"""What a flight must keep to and what it costs, as the roadmap, the solver, the certificate and MPC all read it."""
+
+from staymode.problem.constraints import (
+    ChanceConstraint,
+    Multipliers,
+    UncertainPath,
+    constraints_of,
+    impose,
+    keeping_clear,
+)
+from staymode.problem.constraints.clearance import Clearance
+from staymode.problem.constraints.coverage import OnLoggedGround, WithinHull
+from staymode.problem.constraints.modes import InMode, embedding, gate_spreads, in_another_mode, log_odds
+from staymode.problem.flights import Flights
+from staymode.problem.objective import Objective, Stages, UserCost, tracking_objective
+from staymode.problem.reasons import Reason
+from staymode.problem.space import route_axes, state_box
+
+__all__ = [
+    "ChanceConstraint",
+    "Clearance",
+    "Flights",
+    "InMode",
+    "Multipliers",
+    "Objective",
+    "OnLoggedGround",
+    "Reason",
+    "Stages",
+    "UncertainPath",
+    "UserCost",
+    "WithinHull",
+    "constraints_of",
+    "embedding",
+    "gate_spreads",
+    "impose",
+    "in_another_mode",
+    "keeping_clear",
+    "log_odds",
+    "route_axes",
+    "state_box",
+    "tracking_objective",
+]

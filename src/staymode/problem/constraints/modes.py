@@ -1,0 +1,85 @@
+"""Staying in the desired modes."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from staymode.data import Floats
+from staymode.numerics.blocking import map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array
+from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
+from staymode.problem.flights import Flights
+from staymode.problem.objective import Objective
+from staymode.problem.reasons import Reason
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.sampling import BLUR
+from staymode.rollout.setting import Setting
+
+# Plans allow for four times the blur that they are certified under, which buys clearance where it is cheap.
+_PLANNED_BLUR = 4 * BLUR
+# A route's edges cut corners, so each node answers for the ground within about this many resolutions.
+_NODE_BLUR = 0.15
+
+
+@dataclass(frozen=True)
+class InMode(ChanceConstraint):
+    """Neither the world's gate nor the nearest logged row puts another mode on the path."""
+
+    reason = Reason.BOUNDARY
+
+    def margins(self, states: Floats, controls: Floats, after: Floats) -> Floats:
+        """Twice the probability of a desired mode, less 1."""
+        odds = log_odds(self.setting, np.concatenate(states), np.concatenate(controls))
+        return np.tanh(odds / 2).reshape(states.shape[:2])
+
+    def shortfalls(self, states: Floats, controls: Floats, after: Floats) -> Floats:
+        """The gate is unsure near a boundary, so coming near counts too."""
+        return np.minimum(4 * (1 - self.margins(states, controls, after)), 1)
+
+    def broken(self, flights: Flights) -> Array:
+        return flights.sightings.other_mode
+
+    def route_risk(self, places: Floats) -> Floats:
+        resolution = self.setting.survey.resolution
+        odds = log_odds(self.setting, places, spread=np.diag((_NODE_BLUR * resolution) ** 2))
+        return np.logaddexp(0, -odds) / resolution.mean()
+
+    def imposed(self, objective: Objective, path: UncertainPath, multiplier: float) -> Objective:
+        spreads = gate_spreads(self.setting, path.means[1:], path.policy.controls, path.covariances[1:])
+        return replace(objective.staged(spreads=spreads), risk=multiplier)
+
+
+@compiled
+def _log_odds(dynamics: Dynamics, points: Array, spread: Array) -> Array:
+    return dynamics.log_odds(points, spread)
+
+
+def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None) -> Floats:
+    """The log odds of a desired mode at scaled states, whose gate features have covariance `spread`."""
+    points = setting.gate_points(states, controls)
+    spread = np.broadcast_to(0.0 if spread is None else spread, (*points.shape, points.shape[1]))
+    return map_rows(_log_odds, setting.dynamics, points, spread)
+
+
+def in_another_mode(setting: Setting, state: Floats) -> bool:
+    """Whether the gate and the nearest logged row agree that no desired mode holds at a scaled state."""
+    seen = setting.survey.mode_seen(setting.gate_points(state[None]))[0]
+    return bool(seen >= 0 and seen not in setting.desired and log_odds(setting, state[None])[0] < 0)
+
+
+def embedding(dynamics: Dynamics, states: Array, controls: Array) -> Array:
+    """∂(gate's features)/∂state: (N, G, D)."""
+    return jax.vmap(jax.jacfwd(dynamics.gate_points))(states, controls)
+
+
+_embedding = compiled(embedding)
+
+
+def gate_spreads(
+    setting: Setting, states: Floats, controls: Floats, covariances: Floats, blur: float = _PLANNED_BLUR
+) -> Floats:
+    """The covariance of the gate's features, for states with these covariances and a `blur` in resolutions."""
+    lift = map_rows(_embedding, setting.dynamics, states, controls)
+    return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)

@@ -1,0 +1,120 @@
+"""The weights and tables that say what a path costs. All in scaled units."""
+
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Protocol
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.model.reach import ANCHORS
+from staymode.numerics.runtime import Array, pytree, static
+from staymode.problem.space import limits_around
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.setting import Setting
+
+UserCost = Callable[[Array, Array], Array]
+
+# The sides of the log's hull that the solver holds. They come deepest cut first.
+SIDES = 192
+# Against a unit weight on controls, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
+_STEADINESS = 1.0
+# A plan uses this share of a rate limit, and leaves the rest to its feedback.
+_RATE_SHARE = 0.75
+# Under this scaled rate limit feedback is made gentler, since a law that is often clipped can swing out of control.
+_BRISK_RATE = 0.3
+
+
+class Margin(Protocol):
+    """A constraint's margin as compiled code can differentiate it."""
+
+    def at(self, dynamics: Dynamics, states: Array, controls: Array) -> Array: ...
+
+
+@pytree
+class Stages:
+    """The costs that change from step to step. Row t is about the move from state t to state t + 1."""
+
+    reference: Array  # (T, D)
+    tracking: Array  # (T, D, D): weights on the distance from the reference
+    rest: Array  # (T, U): the control that costs nothing
+    state_limits: Array  # (T, 2, D)
+    offsets: Array  # (T, D): added to the expected next state
+    spreads: Array  # (T, G, G): the covariance of the gate's features after the step
+    care: Array  # (T,): 0 switches off the gate's costs for a step
+    stillness: Array  # (T, D): weights on the step's increment
+    anchors: Array  # (T, A, G + 1): logged rows around the step, in resolutions, each with its reach
+    # For each of the objective's margins, (T, 2): how much of it to keep, and the weight on the squared shortfall.
+    clearances: dict[str, Array] = field(default_factory=dict)
+
+
+@pytree
+class Covered:
+    """The features in which rows cover the ground and their resolution, and the hull's sides, padded to `SIDES`."""
+
+    columns: Array
+    resolution: Array
+    normals: Array
+    bounds: Array
+
+
+@pytree
+class Objective:
+    """Weights on each kind of cost.
+
+    risk: on −log Pr(desired mode), along the whole path (4.63).
+    coverage, hull: on −log Pr(logged ground) along the path, and on the square of passing a side in `covered`.
+    chance: on the squared shortfall of the log odds from `least_odds` (4.41).
+    steadiness: on the change of control from one step to the next, for a model with memory.
+    epistemic: on the dynamics' epistemic variance.
+    energy: on the Riemannian energy (4.46), with λ as `metric_weight`, None if unused, and this `risk_aversion`.
+    rates: the changes of control past which a step pays dearly, or None.
+    margins: those of obstacles and of the user's constraints, by name.
+    """
+
+    stages: Stages
+    effort: Array
+    control_limits: Array
+    covered: Covered
+    risk: Array = 0.0
+    coverage: Array = 0.0
+    hull: Array = 0.0
+    chance: Array = 0.0
+    least_odds: Array = 0.0
+    steadiness: Array = 0.0
+    epistemic: Array = 0.0
+    energy: Array = 0.0
+    risk_aversion: Array = 1.0
+    metric_weight: Array = None
+    rates: Array = None
+    margins: dict[str, Margin] = field(default_factory=dict)
+    user_cost: UserCost | None = static(default=None)
+
+    def staged(self, **changes: Array) -> "Objective":
+        """With these of its `stages` replaced."""
+        return replace(self, stages=replace(self.stages, **changes))
+
+
+def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
+    """Follow (T, D) `reference` under `weights`: (T, D), or one row for all steps. Only the limits are imposed."""
+    steps, size = reference.shape
+    width, controls = len(setting.host.gate.columns), len(setting.at_rest)
+    sides = np.zeros((SIDES, setting.model.mixture.scaling.present + size)), np.zeros(SIDES)
+    covered = Covered(setting.reach.columns, setting.reach.resolution, *sides)
+    stages = Stages(
+        reference,
+        np.broadcast_to(weights, reference.shape)[:, :, None] * np.eye(size),
+        np.tile(setting.at_rest, (steps, 1)),
+        np.tile(limits_around(setting, np.vstack([setting.origin, reference[-1]])), (steps, 1, 1)),
+        np.zeros((steps, size)),
+        np.zeros((steps, width, width)),
+        np.ones(steps),
+        np.zeros((steps, size)),
+        np.zeros((steps, ANCHORS, len(covered.columns) + 1)),
+    )
+    limits = setting.controls.scaled(setting.control_limits)
+    objective = Objective(stages, np.eye(controls), limits, covered, steadiness=_STEADINESS)
+    if setting.rates is None:
+        return objective
+    steadiness = _STEADINESS * max(1.0, float(_BRISK_RATE / setting.rates.min()) ** 2)
+    return replace(objective, steadiness=steadiness, rates=_RATE_SHARE * setting.rates)
