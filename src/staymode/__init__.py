@@ -23,6 +23,8 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.exploration.environment import explore as explore
     from staymode.exploration.explorer import Explorer as Explorer
     from staymode.logs import read_logs as read_logs
+    from staymode.model import BasisExpert as BasisExpert
+    from staymode.model import Expert as Expert
     from staymode.model import ExpertPrior as ExpertPrior
     from staymode.model import GatePrior as GatePrior
     from staymode.model import Model as Model
@@ -69,6 +71,8 @@ _HOMES = {
     "Schema": "data",
     "Transitions": "data",
     "read_logs": "logs",
+    "BasisExpert": "model",
+    "Expert": "model",
     "ExpertPrior": "model",
     "GatePrior": "model",
     "Model": "model",

@@ -10,6 +10,12 @@ from staymode.gp import expectations
 from staymode.gp.derivatives import jacobian_posterior
 from staymode.gp.kernels import KERNELS
 from staymode.model import gate
+from staymode.model.experts import GPExpert
+
+
+def as_expert(gp):
+    return GPExpert(gp, noise=np.ones(2), correlation=np.eye(2), count=0.0, noise_floor=np.zeros(2))
+
 
 moment_matched = jax.jit(expectations.moment_matched)
 CENTRE, SPREAD = np.array([0.3, -0.4]), np.array([[0.2, 0.08], [0.08, 0.1]])
@@ -31,7 +37,9 @@ def test_moment_matching_agrees_with_sampling(problem, spread):
 @pytest.mark.parametrize("scale", [0, 1e-12])
 def test_moment_matching_tends_to_linearisation(problem, scale):
     arguments = problem.fit(), CENTRE, scale * SPREAD
-    for exact, linear in zip(moment_matched(*arguments), jax.jit(expectations.linearised)(*arguments)):
+    for exact, linear in zip(
+        moment_matched(*arguments), jax.jit(GPExpert.linearised)(as_expert(arguments[0]), *arguments[1:])
+    ):
         assert_allclose(exact, linear, atol=1e-9)
 
 

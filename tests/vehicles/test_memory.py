@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import staymode as sm
 from staymode.model import runs
-from staymode.model.expert import held_out
+from staymode.model.experts.gp import left_out
 from staymode.model.student import Stretches
 
 
@@ -170,7 +170,7 @@ def test_held_out_stretches_agree_with_fitting_without_them(room_model):
 
     means, covariances = map(np.array, zip(*(posterior(np.arange(200), output) for output in range(2))))
     whole = replace(gp, mean=means, root=np.linalg.cholesky(covariances))
-    errors, variances, _ = held_out(whole, noise, x, y, np.ones(200), stretches)
+    errors, variances, _ = left_out(whole, noise, x, y, np.ones(200), stretches)
     fold = stretches.folds[2]
     mean, covariance = posterior(np.setdiff1d(np.arange(200), fold), 1)
     assert errors[fold, 1] == pytest.approx(y[fold, 1] - mean @ features[:, fold])

@@ -24,6 +24,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--history", type=_count_or_auto, default="auto", metavar="STEPS", help="past steps to remember, or auto")
     add("--resolution", metavar="WIDTHS", help="the narrowest patch that matters, in the states' units")
     add("--gate-inputs", metavar="NAMES", help="the columns that decide the mode (default: found from data)")
+    add("--experts", default="auto", metavar="FAMILY", help="auto (the default), gp or neural")
     add("--kernel", default="se", help="of experts and gate: se (the default), matern32 or matern52")
     add("--objective", default="fast", help="fast (the default), or a bound: tight, further, further2")
     options.add_seed(parser)
@@ -49,7 +50,7 @@ def run(args: Namespace) -> Result:
             history=args.history,
             seed=args.seed,
             resolution=values.vector("--resolution", args.resolution, gated or data.schema.state, shared=True),
-            experts=sm.ExpertPrior(kernel=args.kernel),
+            experts=sm.ExpertPrior(family=args.experts, kernel=args.kernel),
             gate=sm.GatePrior(kernel=args.kernel, inputs=gated or None),
             objective=args.objective,
             progress=stage,

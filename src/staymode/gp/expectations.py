@@ -1,22 +1,14 @@
-"""A sparse GP's output for a Gaussian input: exactly for the squared-exponential kernel, or linearised.
+"""A sparse GP's output for a Gaussian input, exactly, under the squared-exponential kernel.
 
-Both return the mean (P,), the covariance (P, P) and the expected Jacobian (P, I). By Stein's lemma the
+The result is the mean (P,), the covariance (P, P) and the expected Jacobian (P, I). By Stein's lemma the
 input-output covariance is the input's covariance times that Jacobian.
 """
 
-import jax
 import jax.numpy as jnp
 
 from staymode.gp.kernels import squared_distances
 from staymode.gp.sparse import SparseGP
 from staymode.numerics.runtime import Array
-
-
-def linearised(gp: SparseGP, mean: Array, covariance: Array) -> tuple[Array, Array, Array]:
-    """First order in the input's spread, for any kernel."""
-    value, variance = gp.predict(mean[None])
-    jacobian = jax.jacfwd(lambda x: gp.basis.evaluate(gp.mean, x[None])[0])(mean)
-    return value[0], jacobian @ covariance @ jacobian.T + jnp.diag(variance[0]), jacobian
 
 
 def moment_matched(gp: SparseGP, mean: Array, covariance: Array) -> tuple[Array, Array, Array]:

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Floats, Transitions
-from staymode.gp import regression
 from staymode.model.cleaning import glitched, heaped, lingering
-from staymode.model.expert import Expert, ExpertFitter, held_out
+from staymode.model.expert import predict_rows
+from staymode.model.expert_fit import ExpertFitter
+from staymode.model.experts import Expert, GPExpert
+from staymode.model.families import ModeRows, Tried
 from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.mixture import Mixture
 from staymode.model.places import place_states
@@ -18,7 +20,6 @@ from staymode.model.residuals import Residuals
 from staymode.model.runs import Indices, depths, memories
 from staymode.model.student import Mask, Stretches
 from staymode.model.survey import clustered, near
-from staymode.numerics.runtime import to_numpy
 
 MOST_AUDITED = 40_000
 
@@ -42,7 +43,7 @@ class Rows:
         """Of a large log, evenly spaced runs."""
         depth = depths(data)
         numbers = np.flatnonzero(usable & (depth >= history))
-        numbers = numbers[np.arange(len(numbers)) // 200 % (1 + len(numbers) // MOST_AUDITED) == 0]
+        numbers = numbers[np.arange(len(numbers)) // 200 % (1 + max(len(numbers) - 1, 0) // MOST_AUDITED) == 0]
         repeats = np.append(False, np.diff(numbers) == 1)[: len(numbers)] & (depth[numbers] > 0)
         x = np.hstack([data[numbers].inputs, memories(data, history, numbers)])
         return cls(x, y[numbers], data.increments[numbers], numbers, repeats, glitched(data, history)[numbers])
@@ -120,31 +121,49 @@ class Audit:
 
     def errors_under(self, mode: int, own: Mask) -> tuple[Floats, Floats]:
         expert, stretch = self.mixture.experts[mode], self.mixture.record.stretch
-        x, y, gp, stretches = self.features[own], self.outputs[own], expert.gp, None
-        weights = (
-            self.responsibilities[own, mode]
-            * (self.labels[own] == mode)
-            * ~(self.hazards | self.surplus)[own]
-            * self.learned
-        )
+        x, y = self.features[own], self.outputs[own]
         if self.learned:
-            # A row can only be taken out of a posterior that holds it, and the fit may have thinned or sampled these.
-            sums = regression.accumulate(gp.basis, gp.prior_mean, x, y, weights)
-            gp = to_numpy(regression.posterior(gp.basis, gp.prior_mean, gp.prior_variance, sums, expert.noise))
             stretches = Stretches(self.rows.numbers[own] // stretch) if stretch > 1 else None
-        errors, captured, missed = held_out(gp, expert.noise, x, y, weights, stretches)
-        return errors, captured + missed + expert.noise
+            errors, variances = expert.held_out(x, y, self.weights(mode)[own], stretches)
+        else:
+            mean, variances = predict_rows(expert, x)
+            errors = y - mean
+        return errors, variances + expert.noise
+
+    def tried(self, mode: int, seed: int) -> Tried:
+        """The mode's expert beside its rows."""
+        own, (errors, variances), mixture = self.labels == mode, self.errors, self.mixture
+        numbers, expert = self.rows.numbers[own] // mixture.record.stretch, mixture.experts[mode]
+        rows = ModeRows(
+            self.features[own],
+            self.outputs[own],
+            self.weights(mode)[own],
+            numbers,
+            mixture.scaling,
+            self.all_places,
+            seed,
+        )
+        return Tried(expert, rows, errors[own], variances[own] - expert.noise)
+
+    def weights(self, mode: int) -> Floats:
+        """How far the mode's expert should learn from each row."""
+        return self.responsibilities[:, mode] * (self.labels == mode) * ~(self.hazards | self.surplus)
 
     @cached_property
-    def places(self) -> list[int]:
-        """The states that say where the system is: the gate's, if it has enough of them."""
+    def all_places(self) -> list[int]:
+        """The states that are no rate, heading or clock."""
         scaling, ordinary = self.mixture.scaling, ~self.wild | self.wild.all()
         now = scaling.owners[: scaling.present + len(scaling.angles)]
         features = self.features[ordinary, : len(now)]
         straight = [i for i in range(self.outputs.shape[1]) if i not in scaling.angles and np.ptp(features[:, i]) > 0]
         # A state that only ever rises or falls, such as a battery's charge, is a clock and no place.
         steered = np.abs(np.sign(self.rows.increments).mean(axis=0)) < 0.98
-        found = place_states(features, now, self.outputs[ordinary], [index for index in straight if steered[index]])
+        return place_states(features, now, self.outputs[ordinary], [index for index in straight if steered[index]])
+
+    @cached_property
+    def places(self) -> list[int]:
+        """The states that say where the system is: the gate's, if it has enough of them."""
+        found = self.all_places
         gated = [index for index in found if index in self.mixture.gate_inputs]
         return gated if len(gated) >= min(2, len(found)) else found[:3]
 
@@ -189,10 +208,11 @@ class Audit:
         return replace(mixture, residuals=residuals, coverage=coverage)
 
     def new_expert(self, own: Mask, prior: ExpertPrior, like: Expert) -> Expert:
-        """For the rows marked. It starts from the trend of the expert that it is `like`."""
+        """For the rows marked. It is a GP, and starts from the trend of the one that it is `like`, if that is a GP."""
         rows = np.flatnonzero(own)[:: 1 + own.sum() // MOST_ROWS]
         rng, scaling = np.random.default_rng(0), self.mixture.scaling
         fitter = ExpertFitter(
             self.features[rows], self.outputs[rows], scaling, rng, small=False, lone=True, places=self.places
         )
-        return fitter.fit(np.ones(len(rows)), prior, trend=like.gp.mean[:, like.gp.basis.size :]).expert
+        trend = like.trend if isinstance(like, GPExpert) else None
+        return fitter.fit(np.ones(len(rows)), prior, trend=trend).expert

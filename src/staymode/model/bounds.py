@@ -19,7 +19,7 @@ from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
 from staymode.gp.sparse import SparseGP, inverse_cholesky
 from staymode.model import outliers
-from staymode.model.expert import Expert
+from staymode.model.experts import GPExpert
 from staymode.model.gate import Gate, expected_log_probabilities, log_probabilities
 from staymode.model.mixture import Mixture
 from staymode.model.system import Model
@@ -56,7 +56,7 @@ class Normals(NamedTuple):
 
 
 def sampled_terms(
-    bound: str, experts: Sequence[Expert], gate: Gate | None, x: Array, y: Array, normals: Normals
+    bound: str, experts: Sequence[GPExpert], gate: Gate | None, x: Array, y: Array, normals: Normals
 ) -> Array:
     """(S, N) draws of each scaled row's term in the bound. One expert needs no gate."""
     joint = jnp.stack(
@@ -69,7 +69,7 @@ def _draw(mean: Array, variance: Array, normals: Array) -> Array:
     return mean + jnp.sqrt(variance + 1e-30) * normals
 
 
-def _expert_term(bound: str, expert: Expert, x: Array, y: Array, normals: Array) -> Array:
+def _expert_term(bound: str, expert: GPExpert, x: Array, y: Array, normals: Array) -> Array:
     """log p(y | f(ζ)) (3.21), or for further² log p(y | f(x))."""
     mean, sampled, averaged = expert.gp.predict_parts(x)
     if bound == "further2":
@@ -110,6 +110,14 @@ def triangular(gp: SparseGP) -> SparseGP:
     return replace(gp, root=free * upper.swapaxes(1, 2))
 
 
+def gp_experts(mixture: Mixture) -> tuple[GPExpert, ...]:
+    """The experts, if they are all of the kind that the bounds are defined for."""
+    experts = tuple(expert for expert in mixture.experts if isinstance(expert, GPExpert))
+    if len(experts) < mixture.modes:
+        raise InputError('The bounds are defined for sparse GP experts alone, so fit with experts="gp".')
+    return experts
+
+
 def mixing_gate(mixture: Mixture) -> Gate | None:
     """The gate, if it has experts to choose between."""
     return mixture.gate if mixture.modes > 1 else None
@@ -119,7 +127,7 @@ _divergence = compiled(divergence)
 
 
 @compiled
-def _all_terms(experts: Sequence[Expert], gate: Gate | None, x: Array, y: Array, normals: Normals) -> Array:
+def _all_terms(experts: Sequence[GPExpert], gate: Gate | None, x: Array, y: Array, normals: Normals) -> Array:
     return jnp.stack([sampled_terms(bound, experts, gate, x, y, normals) for bound in BOUNDS])
 
 
@@ -130,7 +138,7 @@ def expected_terms(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     The outliers' component counts as in `log_density`. All three bounds see the same draws.
     """
     rng, share = np.random.default_rng(seed), mixture.outlier_share
-    experts, gate = jax.device_put((mixture.experts, mixing_gate(mixture)))
+    experts, gate = jax.device_put((gp_experts(mixture), mixing_gate(mixture)))
     total, variance = np.zeros(len(BOUNDS)), np.zeros(len(BOUNDS))
     for features, scaled, real in blocks(mixture.scaling.features(x), mixture.scaling.outputs(y), np.ones(len(x))):
         normals = (Normals.draw(rng, (_DRAWS_AT_ONCE, len(real)), mixture) for _ in range(0, samples, _DRAWS_AT_ONCE))
@@ -148,7 +156,7 @@ def mixture_bounds(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     samples, seed = as_count("samples", samples, 4096, least=2), as_count("seed", seed, 2**63, least=0)
     totals, variances = expected_terms(mixture, x, y, samples, seed)
     gate = mixing_gate(mixture)
-    gps = [expert.gp for expert in mixture.experts] + ([gate.gp] if gate else [])
+    gps = [expert.gp for expert in gp_experts(mixture)] + ([gate.gp] if gate else [])
     penalty = sum(float(_divergence(triangular(gp))) for gp in gps)
     return {
         bound: Estimate(float(total - penalty), float(np.sqrt(variance)))

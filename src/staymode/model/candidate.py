@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from staymode.data import Floats
-from staymode.model.expert import ExpertFit
+from staymode.model.expert_fit import ExpertFit
 from staymode.model.neighbours import Inputs
 
 # Noise under this share of an output's variance is as likely the GP's own approximation error.

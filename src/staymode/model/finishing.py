@@ -1,5 +1,6 @@
 """What follows every fit of a system: look for ground that it missed, measure its errors, and record its coverage."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,11 +10,14 @@ from scipy.spatial import KDTree
 from staymode.data import Floats
 from staymode.model.auditing import Audit, Rows
 from staymode.model.coverage import Coverage, hull, local_reach
+from staymode.model.families import Tried, wants_network, with_other_family, with_separate_gps
 from staymode.model.fitting import MOST_AUTO_MODES, Options, modes_and_priors
 from staymode.model.gating import GateDesign, regate
 from staymode.model.missed_ground import missed_ground, with_ground
 from staymode.model.mixture import Mixture
+from staymode.model.priors import ExpertPrior
 from staymode.model.reach import reach
+from staymode.model.structure import MOST_PLACES
 from staymode.numerics.runtime import numerical
 
 # The points of flights that make a spot seen, though no step began there. Each step gives three.
@@ -22,17 +26,60 @@ _REPEATS = 6
 
 @numerical
 def finished(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
-    """The mixture with a mode for any ground that it missed, and with its residuals and coverage."""
+    """The mixture with better experts where they fit poorly, a mode for missed ground, its residuals and coverage.
+
+    A network could learn a steady jet, and hide it. So the ground is scanned before one is trained, and again after.
+    """
     design, audit = options.gate_design(mixture.scaling), Audit(mixture, rows)
+    audit = _mended(audit, options, with_separate_gps)
+    # With memory, the scan already allows for a poor fit.
+    home = audit.tried(audit.home, options.seed)
+    poor = not mixture.history and wants_network(home, modes_and_priors(options)[1][0])
+    scanned = (
+        audit if poor and len(audit.all_places) > MOST_PLACES else _scanned(audit, design, options, pushes_only=poor)
+    )
+    audit = _mended(scanned, options, with_other_family)
+    if audit is not scanned or poor:
+        audit = _scanned(audit, design, options, pushes_only=False)
+    residuals = tuple(audit.residuals(mode) for mode in range(audit.mixture.modes))
+    return replace(_with_flown_ground(audit), residuals=residuals, coverage=_coverage(audit, design))
+
+
+@numerical
+def with_chosen_family(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
+    """The mixture with the family that was asked for, if any was, and nothing else done."""
+    if all(prior.family in ("auto", "gp") for prior in modes_and_priors(options)[1]):
+        return mixture
+    return _mended(Audit(mixture, rows), options, with_other_family).mixture
+
+
+def _scanned(audit: Audit, design: GateDesign, options: Options, *, pushes_only: bool) -> Audit:
     most = modes_and_priors(options)[0] or MOST_AUTO_MODES
     for _ in range(2):
         # A hazard is looked at again only if it could become a mode.
         settled = audit.hazards & (len(audit.mixture.occupied) >= most)
-        if not (found := missed_ground(audit, design, settled)):
+        if not (found := missed_ground(audit, design, settled, pushes_only=pushes_only)):
             break
-        audit = Audit(with_ground(audit, design, options, *found), rows)
-    residuals = tuple(audit.residuals(mode) for mode in range(audit.mixture.modes))
-    return replace(_with_flown_ground(audit), residuals=residuals, coverage=_coverage(audit, design))
+        audit = Audit(with_ground(audit, design, options, *found), audit.rows)
+    return audit
+
+
+def _mended(audit: Audit, options: Options, better: Callable[[Tried, ExpertPrior], Tried]) -> Audit:
+    """With each mode's `better` expert. The audit is the same one if no expert changes."""
+    mixture, priors, gain = audit.mixture, modes_and_priors(options)[1], 0.0
+    experts = list(mixture.experts)
+    for mode in np.unique(audit.labels):
+        known = audit.tried(mode, options.seed)
+        if (found := better(known, priors[mode % len(priors)])) is not known:
+            # Of a large log the audit holds only a part, and the count stands for all of it.
+            experts[mode] = replace(found.expert, count=known.expert.count)
+            gain += found.gains(known).sum() / len(audit.labels)
+    if all(new is old for new, old in zip(experts, mixture.experts)):
+        return audit
+    mixture = replace(
+        mixture, experts=tuple(experts), record=replace(mixture.record, score=mixture.record.score + gain)
+    )
+    return Audit(mixture.measuring_amnesia(audit.rows.x, mixture.history) if mixture.history else mixture, audit.rows)
 
 
 def _with_flown_ground(audit: Audit) -> Mixture:

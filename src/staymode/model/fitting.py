@@ -1,6 +1,6 @@
 """The default fit: clean and scale the rows, find the modes on a sample, then condition on everything."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +11,8 @@ from staymode.errors import InputError
 from staymode.model import outliers
 from staymode.model.candidate import Candidate
 from staymode.model.cleaning import far_flung, heaped, lag_correlation
-from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
+from staymode.model.expert_fit import ExpertFit, ExpertFitter
+from staymode.model.families import MOST_GP_INPUTS
 from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.gating import GateDesign, regate
 from staymode.model.memory import with_products
@@ -19,7 +20,7 @@ from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
 from staymode.model.overlooked import overlooked
 from staymode.model.places import place_states
-from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.priors import ExpertPrior, Experts, GatePrior, as_priors
 from staymode.model.scaling import Scaling
 from staymode.model.search import Search
 from staymode.model.student import Stretches
@@ -49,7 +50,7 @@ class Options:
     names: Sequence[str]
     modes: int | str = "auto"
     seed: int = 0
-    experts: ExpertPrior | Sequence[ExpertPrior] | None = None
+    experts: Experts = None
     gate: GatePrior = field(default_factory=GatePrior)
     robust: bool | None = None
     states: int = 0
@@ -61,6 +62,9 @@ class Options:
     strides: Floats | None = None
     stretch: int = 1
     progress: Progress = lambda stage: None
+
+    def random_numbers(self) -> np.random.Generator:
+        return np.random.default_rng(as_count("seed", self.seed, 2**63, least=0))
 
     def gate_design(self, scaling: Scaling) -> GateDesign:
         return replace(GateDesign.of(self.gate, self.names, self.states, scaling, wary=self.wary), strides=self.strides)
@@ -75,10 +79,10 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
         raise InputError(
             f"Fitting needs at least {fewest} rows, but there are {len(x)}{' samples' * (not options.states)}."
         )
-    rng = np.random.default_rng(as_count("seed", options.seed, 2**63, least=0))
+    rng = options.random_numbers()
     robust = modes != 1 if options.robust is None else options.robust
     rows = len(x)
-    x, y, inliers, scaling, set_aside = _prepare(x, y, options, robust, rng)
+    x, y, inliers, scaling, set_aside = prepared(x, y, options, robust, rng)
 
     def search_on(sample: Array, represents: Floats) -> Search:
         features = scaling.features(x[sample])
@@ -152,15 +156,15 @@ def modes_and_priors(options: Options) -> tuple[int | None, list[ExpertPrior]]:
     """The number of modes, or None to choose it, and one prior for all experts or one for each."""
     auto = isinstance(options.modes, str) and options.modes == "auto"
     modes = None if auto else as_count('modes (unless "auto")', options.modes, limits.MODES)
-    if options.experts is None or isinstance(options.experts, ExpertPrior):
-        return modes, [options.experts or ExpertPrior()]
-    priors = list(options.experts)
+    priors = as_priors(options.experts)
+    if not isinstance(options.experts, Iterable) or isinstance(options.experts, str):
+        return modes, priors
     if not priors or modes not in (None, len(priors)):
         raise InputError(f"experts must hold one prior for each of {modes} modes, but it holds {len(priors)}.")
     return len(priors), priors
 
 
-def _prepare(
+def prepared(
     x: Floats, y: Floats, options: Options, robust: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Array, Scaling, dict[str, int]]:
     """The rows worth fitting, which of them look ordinary, their scaling, and what was set aside."""
@@ -185,13 +189,9 @@ def _grow(search: Search, found: Candidate, modes: int | None, sample: Array) ->
         found = search.grow(found, modes or MOST_AUTO_MODES, forced=modes is not None)
         if not any(fit.short_of_inducing for fit in found.fits) or (search.territorial and _persists(found, sample)):
             break
-        enlarged = [
-            search.fitter.fit(fit.weights, fit.prior, start=fit, slots=2 * fit.expert.gp.basis.size)
-            if fit.short_of_inducing
-            else fit
-            for fit in found.fits
-        ]
-        larger = search.settle(found.shares, enlarged, found.inputs)
+        if search.territorial and search.prior.adaptable and search.fitter.scaling.present > MOST_GP_INPUTS:
+            break
+        larger = search.settle(found.shares, [search.fitter.enlarged(fit) for fit in found.fits], found.inputs)
         if larger.score < found.score + 0.02 * len(found.shares):
             # A small gain isn't worth slower plans, but a regression keeps what it has paid for.
             return larger if larger.score > found.score and not search.territorial else found
@@ -216,7 +216,7 @@ def _complete(search: Search, found: Candidate, modes: int | None, priors: list[
         largest = int(found.counts.argmax())
         k = len(fits) - 1 - (largest == len(fits) - 1)
         shares, wild = shares + np.outer(wild * (wild > 0.5), np.arange(len(fits)) == k), wild * (wild <= 0.5)
-        fits[k] = search.fitter.fit(shares[:, k].copy(), fits[k].prior, trend=fits[largest].trend)
+        fits[k] = search.fitter.fit(shares[:, k].copy(), fits[k].prior, trend=fits[largest].expert.trend)
     found = replace(found, fits=fits, responsibilities=np.column_stack([shares, wild]))
     if len(priors) > 1:
         fits = [search.fitter.fit(fit.weights, prior) for fit, prior in zip(fits, priors)]
@@ -228,7 +228,7 @@ def spare_expert(fitter: ExpertFitter, fits: list[ExpertFit], prior: ExpertPrior
     """An expert held at a broad prior around the largest one, so that a surprising row falls to it."""
     largest = max(fits, key=lambda fit: fit.weights.sum())
     noise = 64 * np.max([fit.expert.noise for fit in fits], axis=0) * fitter.scaling.output_scale**2
-    return fitter.fit(np.zeros(len(fitter.y)), replace(prior, noise_variance=noise), trend=largest.trend)
+    return fitter.fit(np.zeros(len(fitter.y)), replace(prior, noise_variance=noise), trend=largest.expert.trend)
 
 
 def _by_noise(found: Candidate) -> Candidate:
@@ -264,7 +264,7 @@ def described(mixture: Mixture, x: Floats, responsibilities: Floats) -> Mixture:
 def _condition_on_all(mixture: Mixture, x: Floats, y: Floats, responsibilities: Floats) -> Mixture:
     features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
     experts = [
-        conditioned(expert, features, scaled, weights * (weights > 1e-4))
+        expert.condition(features, scaled, weights * (weights > 1e-4))
         for expert, weights in zip(mixture.experts, responsibilities.T)
     ]
     share = mixture.outlier_share and outliers.estimate_share(responsibilities[:, -1])

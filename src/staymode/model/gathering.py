@@ -88,6 +88,7 @@ def find_gathering(
     surprises: Surprises,
     *,
     faint: bool,
+    pushes_only: bool = False,
     least_rate: float = 0.0,
     known: Floats | None = None,
     elsewhere: Surprises | None = None,
@@ -95,6 +96,7 @@ def find_gathering(
     """Where among `points`, which are in resolutions, the surprises gather, if anywhere.
 
     faint: whether to look for slight pushes and roughness too, and not only for strikes at `least_rate` or more.
+    pushes_only: whether to look for nothing but pushes.
     known: points of other modes. Whatever lies beside them is their fringe, and no news.
     elsewhere: further rows of the same mode, to compare with.
     """
@@ -110,8 +112,9 @@ def find_gathering(
     everywhere = np.vstack([measures[measures[:, 0] > 0], *([] if elsewhere is None else [elsewhere.measures])])
     if not len(everywhere):
         return None
+    pushed, rough = _faint(inside, everywhere) * faint / surprises.dependence
     proofs = np.array(
-        [_struck(inside, everywhere, least_rate), faint * _faint(inside, everywhere) / surprises.dependence]
+        [0 * pushed, pushed] if pushes_only else [_struck(inside, everywhere, least_rate), np.maximum(pushed, rough)]
     )
     kind, best = np.unravel_index(proofs.argmax(), proofs.shape)
     if proofs[kind, best] < _PROOF:
@@ -142,7 +145,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
 
 
 def _faint(inside: Floats, everywhere: Floats) -> Floats:
-    """For each ball, the log likelihood ratio of a push or a roughness of its own."""
+    """For each ball, the log likelihood ratios of a push, and of a roughness, of its own: (2, balls)."""
     outside = everywhere.sum(axis=0) - inside
     counts, others = np.maximum(inside[:, :1], 1e-9), np.maximum(outside[:, :1], 1e-9)
     gaps = (inside[:, 3:] / counts - outside[:, 3:] / others) / np.maximum(everywhere[:, 3:].std(axis=0), 0.5)
@@ -150,7 +153,7 @@ def _faint(inside: Floats, everywhere: Floats) -> Floats:
     rows = (counts * others / (counts + others))[:, 0]
     pushed = (push > _LEAST_PUSH) * (rows * push**2 / 2 - gaps.shape[1])
     # A few wild rows are for the strikes to judge.
-    return (rows > 12) * np.maximum(pushed, (roughness > _LEAST_ROUGHNESS) * rows * roughness**2 / 2)
+    return (rows > 12) * np.array([pushed, (roughness > _LEAST_ROUGHNESS) * rows * roughness**2 / 2])
 
 
 def _strike_odds(inside: Floats, everywhere: Floats, surprises: Surprises) -> tuple[Floats, float]:

@@ -1,6 +1,5 @@
 """From transitions to a model: choose the step, fit with or without memory, and finish."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,10 +12,12 @@ from staymode.data import Floats, Transitions, as_count
 from staymode.errors import require_choice
 from staymode.model.auditing import Rows
 from staymode.model.cleaning import far_flung, stopped_by_wall
-from staymode.model.finishing import finished
+from staymode.model.finishing import finished, with_chosen_family
 from staymode.model.fitting import Options, Progress, fit_mixture
-from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory
-from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.machines import fit_machine
+from staymode.model.memory_fit import Chain, fit_with_memory, may_mend_a_poor_fit, needs_memory, past_predicts_errors
+from staymode.model.mixture import Mixture
+from staymode.model.priors import Experts, GatePrior, kept_to_gps
 from staymode.model.runs import brisk_increments, lengthened, memories
 from staymode.model.safety import learn_safety
 from staymode.model.stepping import longer_stride, too_fine_to_plan
@@ -34,7 +35,7 @@ def fit(
     history: int | str = "auto",
     seed: int = 0,
     resolution: ArrayLike | None = None,
-    experts: ExpertPrior | Sequence[ExpertPrior] | None = None,
+    experts: Experts = None,
     gate: GatePrior | None = None,
     nominal: Nominal | None = None,
     robust: bool | None = None,
@@ -49,7 +50,8 @@ def fit(
         was given no `dt`, several rows make one step; `model.schema.dt` is that step.
     resolution: the width of the smallest patch that matters, in the states' units. By default a tenth of
         each state's range, for a gate over one or two states.
-    experts: one prior for all modes, or one for each, least noise first.
+    experts: the family, which is "gp", "neural" or a subclass of `Expert`; or an `ExpertPrior` for all modes, or one
+        for each, least noise first. By default a GP, and a dearer family only where that predicts held-out rows better.
     nominal: known physics, `nominal(state, control) -> next state`, written with `jax.numpy` for one row.
         The experts then learn only what it misses.
     robust: set aside tracker jumps, heaps of rows and steps into walls. On, unless `modes=1`.
@@ -110,22 +112,14 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
     """`fit`, with every one of `Options` open."""
     if isinstance(objective, str):
         require_choice("objective", objective, ["fast", "tight", "further", "further2"])
+    if objective != "fast":
+        settings["experts"] = kept_to_gps(settings.get("experts"))
     log, stride, logged = _Log.of(data, nominal, settings), 1, data
     if (longer := 1 if settings.get("wary") else longer_stride(data)) > 1:
         slower = _Log.of(lengthened(data, longer)[0], nominal, settings)
         if too_fine_to_plan(data) or needs_memory(slower.chain) or needs_memory(log.chain):
             log, stride = slower, longer
-    data, options, schema = log.data, log.options, log.data.schema
-    x, y = log.x[log.usable], log.y[log.usable]
-    mixture = (log.chain and fit_with_memory(log.chain)) or fit_mixture(x, y, options)
-    if objective != "fast":
-        from staymode.model.adam import train  # Optax is slow to import, and few fits need it.
-
-        x = np.hstack([x, memories(data, mixture.history)[log.usable]])
-        whole = ~np.isnan(x).any(axis=1)
-        mixture = train(mixture, x[whole], y[whole], objective, options)
-    if not options.wary:
-        mixture = finished(mixture, Rows.of(data, log.y, log.trusted, mixture.history), options)
+    data, schema, mixture = log.data, log.data.schema, _mixture(log, objective)
     counts = data.dropped | {"stopped by a wall": int((~log.usable).sum())} | mixture.record.set_aside
     set_aside = {why: count for why, count in counts.items() if count}
     record = replace(mixture.record, rows=len(data), set_aside=set_aside, stride=stride)
@@ -135,3 +129,32 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
         return model
     chance = 2 / np.sqrt(model.sample.continues.sum())
     return replace(model, persistence=np.where(correlations > chance, np.minimum(correlations, 0.999), 0))
+
+
+def _mixture(log: _Log, objective: "str | Adam") -> Mixture:
+    """Memory is used where the state lacks something, and not where a better expert would do without it."""
+    x, y, chain = log.x[log.usable], log.y[log.usable], log.chain
+    plain = None if log.options.history else fit_machine(x, y, log.options)
+    if plain is None and chain and may_mend_a_poor_fit(chain):
+        plain = fit_mixture(x, y, log.options)
+    if plain is not None:
+        plain = _finished(plain, log, objective)
+        if not (chain and needs_memory(chain) and past_predicts_errors(chain, plain)):
+            return plain
+    found = chain and fit_with_memory(chain)
+    return (
+        _finished(found, log, objective)
+        if found
+        else plain or _finished(fit_mixture(x, y, log.options), log, objective)
+    )
+
+
+def _finished(mixture: Mixture, log: _Log, objective: "str | Adam") -> Mixture:
+    if objective != "fast":
+        from staymode.model.adam import train  # Optax is slow to import, and few fits need it.
+
+        x = np.hstack([log.x, memories(log.data, mixture.history)])
+        whole = log.usable & ~np.isnan(x).any(axis=1)
+        mixture = train(mixture, x[whole], log.y[whole], objective, log.options)
+    finish = with_chosen_family if log.options.wary else finished
+    return finish(mixture, Rows.of(log.data, log.y, log.trusted, mixture.history), log.options)

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from staymode import limits
-from staymode.data import Floats, Transitions, as_count
+from staymode.data import Floats, Transitions
 from staymode.errors import InputError
 from staymode.model import outliers
 from staymode.model.cleaning import far_flung, lingering
-from staymode.model.expert import ExpertFit, ExpertFitter, conditioned
+from staymode.model.expert_fit import ExpertFit, ExpertFitter
+from staymode.model.families import WORTH_A_NETWORK
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors, spare_expert
 from staymode.model.gating import GateDesign
 from staymode.model.ground import Ground, GroundSearch, Vicinity, slow_functions
@@ -24,6 +25,7 @@ from staymode.model.priors import ExpertPrior
 from staymode.model.runs import Indices, depths, memories, stretch_numbers
 from staymode.model.scaling import NO_OWNER, Scaling
 from staymode.model.search import Trial
+from staymode.model.structure import Structure
 from staymode.model.student import FOLDS, Mask, Stretches
 from staymode.numerics.points import cells, extent
 from staymode.numerics.runtime import numerical
@@ -35,6 +37,8 @@ _ROWS_A_SLOPE = 10
 _WILD = 25.0
 # A steady push adds no noise, so chance would decide whether it came first. Variances this close in log are a tie.
 _SAME_NOISE = 0.4
+# The share of an output's error variance that the past must explain to show that the state lacks something.
+_EXPLAINED_BY_PAST = 0.2
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,7 @@ class Chain:
 
     @cached_property
     def _luck(self) -> Floats:
-        return np.random.default_rng(as_count("seed", self.options.seed, 2**63, least=0)).random(len(self.rows))
+        return self.options.random_numbers().random(len(self.rows))
 
     def inputs(self, picked: Indices, history: int) -> Floats:
         rows = self.rows[picked]
@@ -156,6 +160,38 @@ class Chain:
 @numerical
 def needs_memory(chain: Chain | None) -> bool:
     return chain is not None and chain.first_memory[0] > 0
+
+
+@numerical
+def may_mend_a_poor_fit(chain: Chain) -> bool:
+    """Whether memory was chosen for a regression that fits most outputs poorly, so that it may only be mending that."""
+    history, products = chain.first_memory
+    if (
+        not history
+        or chain.options.history
+        or chain.options.wary
+        or not modes_and_priors(chain.options)[1][0].adaptable
+    ):
+        return False
+    design, lags = chain.regressors.whole_design(products)
+    design, everywhere = design[:, lags <= history], np.ones(len(design))
+    errors = chain.folds.errors(design, chain.targets, chain.folds.robust_weights(design, chain.targets, everywhere))
+    structure = Structure.of(chain.regressors.features, errors, chain.folds.numbers, chain.scaling, chain.places)
+    return bool(np.median(structure.beyond_place) > WORTH_A_NETWORK)
+
+
+@numerical
+def past_predicts_errors(chain: Chain, mixture: Mixture) -> bool:
+    """Whether the past explains much of some output's errors under a `mixture` that has no memory."""
+    x, y = chain.inputs(chain.sample, 0), chain.y[chain.rows[chain.sample]]
+    prediction, own = mixture.predict(x), (np.arange(len(x)), mixture.responsibilities(x, y).argmax(axis=1))
+    deviations = np.sqrt(prediction.expert_variances + prediction.noise_variances)[own]
+    errors = ((y - prediction.expert_means[own]) / deviations).clip(-3, 3)
+    # An expert may have learned its own rows' errors, but the increments that it failed to predict show in the next.
+    design, lags = chain.regressors.whole_design(np.empty((0, 3), np.int64))
+    earlier = np.roll(errors, 1, axis=0) * (np.diff(chain.rows[chain.sample], prepend=-2) == 1)[:, None]
+    left = chain.folds.errors(np.hstack([design[:, lags <= chain.first_memory[0]], earlier]), errors, np.ones(len(x)))
+    return bool((left.var(axis=0) < (1 - _EXPLAINED_BY_PAST) * errors.var(axis=0)).any())
 
 
 @numerical
@@ -251,7 +287,7 @@ def _experts(fitter: ExpertFitter, shares: Floats, kinds: int, priors: list[Expe
     """One for each column of `shares`. The others start from the calm one, since the vehicle is the same."""
     priors = priors * limits.MODES
     calm = fitter.fit(shares[:, 0].copy(), priors[0])
-    fits = [calm, *(fitter.fit(shares[:, k].copy(), priors[k], trend=calm.trend) for k in range(1, kinds))]
+    fits = [calm, *(fitter.fit(shares[:, k].copy(), priors[k], trend=calm.expert.trend) for k in range(1, kinds))]
     return fits + [spare_expert(fitter, fits, priors[k]) for k in range(kinds, shares.shape[1])]
 
 
@@ -273,7 +309,7 @@ def _conditioned_on_all(mixture: Mixture, chain: Chain, history: int, labels: Fl
     shares = labels[nearest] * (mixture.explain(x, y)[1][:, -1:] < 0.5)
     features, scaled = mixture.scaling.features(x), mixture.scaling.outputs(y)
     experts = [
-        conditioned(expert, features, scaled, own) if own.any() else expert
+        expert.condition(features, scaled, own) if own.any() else expert
         for expert, own in zip(mixture.experts, shares.T)
     ]
     return replace(mixture, experts=tuple(experts))

@@ -7,7 +7,8 @@ from scipy.spatial import KDTree
 
 from staymode.model import outliers
 from staymode.model.auditing import Audit
-from staymode.model.expert import conditioned
+from staymode.model.expert import Expert
+from staymode.model.experts import NeuralExpert
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors
 from staymode.model.gathering import Gathering, Surprises, find_gathering
 from staymode.model.gating import GateDesign
@@ -20,9 +21,11 @@ _FEWEST_ROWS = 50
 # Landings, reversals and commands that change within a step all jolt a vehicle under particular commands. With memory,
 # then, speeds or controls make a mode only where this share of the steps miss by this share of a usual step.
 _GROSS = 0.5
+# Ratios between the sizes of errors.
+_FAR_LARGER, _NOT_MUCH_SMALLER = 3.0, 0.5
 
 
-def missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mask, Inputs] | None:
+def missed_ground(audit: Audit, design: GateDesign, hazards: Mask, *, pushes_only: bool) -> tuple[Mask, Inputs] | None:
     """The rows of the largest mode among which its surprises gather, and the inputs in which they do."""
     own = (audit.labels == audit.home) & ~hazards & ~audit.surplus
     if own.sum() < _FEWEST_ROWS:
@@ -30,7 +33,7 @@ def missed_ground(audit: Audit, design: GateDesign, hazards: Mask) -> tuple[Mask
     found = [
         (gathering, inputs)
         for inputs in _spaces(audit, design)
-        if (gathering := _scan(audit, design, inputs, own, hazards))
+        if (gathering := _scan(audit, design, inputs, own, hazards, pushes_only))
     ]
     if not found:
         return None
@@ -51,7 +54,9 @@ def _spaces(audit: Audit, design: GateDesign) -> list[Inputs]:
     return list(filter(None, dict.fromkeys(spaces)))
 
 
-def _scan(audit: Audit, design: GateDesign, inputs: Inputs, own: Mask, hazards: Mask) -> Gathering | None:
+def _scan(
+    audit: Audit, design: GateDesign, inputs: Inputs, own: Mask, hazards: Mask, pushes_only: bool
+) -> Gathering | None:
     mixture, survey = audit.mixture, audit.mixture.survey
     assert survey is not None
     columns, (errors, variances) = np.flatnonzero(np.isin(mixture.scaling.owners, inputs)), audit.errors
@@ -63,10 +68,32 @@ def _scan(audit: Audit, design: GateDesign, inputs: Inputs, own: Mask, hazards: 
     if mixture.history and not in_place:
         gross = np.abs(errors[own][:, audit.places or slice(None)]).max(axis=1) > _GROSS
         surprises, least_rate = replace(surprises, strikes=surprises.strikes & gross), _GROSS
+    if _learns_its_errors(mixture.experts[audit.home]):
+        surprises, in_place, least_rate = replace(surprises, strikes=_unmended(audit, own)), False, _GROSS
     if inputs == mixture.gate_inputs:
         surveyed = survey.rows.points[survey.modes != audit.home] / survey.resolution
         known = np.vstack([points[hazards | (audit.labels != audit.home)], surveyed])
-    return find_gathering(points[own], surprises, faint=in_place, least_rate=least_rate, known=known)
+    return find_gathering(
+        points[own], surprises, faint=in_place, pushes_only=pushes_only, least_rate=least_rate, known=known
+    )
+
+
+def _learns_its_errors(expert: Expert) -> bool:
+    return isinstance(expert, NeuralExpert) and bool(expert.varying.any())
+
+
+def _unmended(audit: Audit, own: Mask) -> Mask:
+    """The rows whose errors are far larger than most, and not much smaller than a linear regression's.
+
+    An expert that has learned how large its errors are is surprised by nothing, not even a patch. But where it is
+    merely short of rows it still does far better than a line, and in noise nothing does.
+    """
+    design, y = np.column_stack([np.ones(own.sum()), audit.features[own]]), audit.outputs[own]
+    linear = y - design @ np.linalg.lstsq(design, y)[0]
+    ours, theirs = (
+        np.linalg.norm(errors / (linear.std(axis=0) + 1e-12), axis=1) for errors in (audit.errors[0][own], linear)
+    )
+    return (ours > _FAR_LARGER * np.median(ours)) & (ours > _NOT_MUCH_SMALLER * theirs)
 
 
 def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs) -> Mixture:
@@ -82,7 +109,7 @@ def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask
         labels[ground] = mode
         calm = (labels == home) & ~audit.wild & ~audit.surplus
         experts[mode : mode + 1] = [audit.new_expert(ground, (priors * (mode + 1))[mode], experts[home])]
-        experts[home] = conditioned(experts[home], audit.features, audit.outputs, 1.0 * calm)
+        experts[home] = experts[home].condition(audit.features, audit.outputs, 1.0 * calm)
     # The patch keeps its place after the mode that it came out of, whose noise may be the same to within chance.
     noises = np.array([np.log(expert.noise).sum() for expert in experts])
     noises[mode : mode + 1] = np.maximum(noises[mode : mode + 1], noises[home] + 1e-9)

@@ -1,4 +1,4 @@
-"""A fitted mixture of GP experts, from any inputs to any outputs."""
+"""A fitted mixture of experts, from any inputs to any outputs."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -6,10 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.sparse import Compact, predict_parts
+from staymode.gp.sparse import Compact
 from staymode.model import outliers
 from staymode.model.coverage import Coverage
-from staymode.model.expert import Expert, gaussian_log_density
+from staymode.model.expert import Expert, predict_rows
 from staymode.model.gate import Gate
 from staymode.model.prediction import Prediction
 from staymode.model.reach import Reach, one_a_spot, reach
@@ -172,15 +172,15 @@ class Mixture:
         """Scaled means and variances: (N, K, P)."""
         x, known = self.recalled(x)
         features = self.scaling.features(x)
-        parts = [map_rows(predict_parts, expert.gp, features) for expert in self.experts]
-        mean, captured, missed = (np.stack(own, axis=1) for own in zip(*parts))
+        parts = [predict_rows(expert, features) for expert in self.experts]
+        mean, variance = (np.stack(own, axis=1) for own in zip(*parts))
         if self.amnesia is not None:
-            missed += np.pad(self.amnesia, [(0, 1), (0, 0), (0, 0)])[known]
-        return mean, captured + missed
+            variance += np.pad(self.amnesia, [(0, 1), (0, 0), (0, 0)])[known]
+        return mean, variance
 
     def _explain(self, x: Floats, y: Floats, *, outlier_share: float) -> tuple[Floats, Floats]:
         y, (means, variances), joint = self.scaling.outputs(y), self._expert_moments(x), self.log_mode_probabilities(x)
         for k, expert in enumerate(self.experts):
-            joint[:, k] += gaussian_log_density(y - means[:, k], variances[:, k] + expert.noise, expert.correlation)
+            joint[:, k] += expert.log_density(y - means[:, k], variances[:, k])
         densities, responsibilities = outliers.mix(joint, y, outlier_share)
         return densities - np.log(self.scaling.output_scale).sum(), responsibilities

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from staymode import limits
 from staymode.data import Floats
 from staymode.model.auditing import Audit
-from staymode.model.expert import Expert, gaussian_log_density
+from staymode.model.expert import predict_rows
+from staymode.model.experts import Expert, GPExpert
 from staymode.model.gate_fit import GateRows
 from staymode.model.gathering import Surprises, find_gathering
 from staymode.model.mixture import Mixture
@@ -80,22 +81,20 @@ def _with_expert_for(audit: Audit, patch: Mask, home: int) -> tuple[Mixture, int
     mixture, experts = audit.mixture, list(audit.mixture.experts)
 
     def score(expert: Expert) -> float:
-        mean, variance = (np.array(part) for part in expert.gp.predict(audit.features[patch]))
-        return float(
-            gaussian_log_density(audit.outputs[patch] - mean, variance + expert.noise, expert.correlation).mean()
-        )
+        mean, variance = predict_rows(expert, audit.features[patch])
+        return float(expert.log_density(audit.outputs[patch] - mean, variance).mean())
 
     rivals, mode = [mode for mode in mixture.occupied if mode != home], mixture.free_mode
     best = max(rivals, key=lambda rival: score(experts[rival]), default=None)
-    fresh = audit.new_expert(patch, ExpertPrior(kernel=experts[home].gp.basis.kernel), experts[home])
+    like = experts[home]
+    prior = ExpertPrior(kernel=like.gp.basis.kernel) if isinstance(like, GPExpert) else ExpertPrior()
+    fresh = audit.new_expert(patch, prior, like)
     if best is not None and (
         mode >= limits.MODES or patch.sum() < _FEWEST_ROWS or score(fresh) < score(experts[best]) + _WORTH_A_MODE
     ):
         return mixture, best
     # The update is about to teach it these rows, so it starts from its prior.
-    gp = fresh.gp
-    blank = replace(gp, mean=gp.prior_mean, root=np.sqrt(gp.prior_variance)[:, None] * np.eye(gp.mean.shape[1]))
-    experts[mode : mode + 1] = [replace(fresh, gp=blank, count=np.zeros(()))]
+    experts[mode : mode + 1] = [fresh.reset()]
     centroids = np.vstack([mixture.centroids, mixture.centroids[home]])[: len(experts)]
     wider = replace(mixture, experts=tuple(experts), centroids=centroids, residuals=mixture.residuals[:mode])
     if mixture.amnesia is not None:

@@ -1,6 +1,5 @@
 """The mixture of GP experts as a scikit-learn estimator."""
 
-from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +17,7 @@ from staymode.model.bounds import Estimate, mixture_bounds
 from staymode.model.fitting import Options, fit_mixture
 from staymode.model.mixture import Mixture
 from staymode.model.prediction import Prediction
-from staymode.model.priors import ExpertPrior, GatePrior
+from staymode.model.priors import Experts, GatePrior
 from staymode.model.updating import update_mixture
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self,
         modes: int | str = "auto",
         *,
-        experts: ExpertPrior | Sequence[ExpertPrior] | None = None,
+        experts: Experts = None,
         gate: GatePrior | None = None,
         robust: bool | None = None,
         objective: "str | Adam" = "fast",

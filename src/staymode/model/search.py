@@ -9,7 +9,8 @@ import numpy as np
 from staymode.data import Floats
 from staymode.model import outliers
 from staymode.model.candidate import Candidate, Division, contrast, distance, locality
-from staymode.model.expert import ExpertFit, ExpertFitter
+from staymode.model.expert_fit import ExpertFit, ExpertFitter
+from staymode.model.families import WORTH_A_NETWORK
 from staymode.model.neighbours import Inputs, Neighbours
 from staymode.model.priors import ExpertPrior
 from staymode.model.splits import propose_splits, separate_places
@@ -19,6 +20,8 @@ _MORE_THAN_A_FEW = 0.03
 _SMALLEST_MODE = 3.0
 # As a share of an output's spread. A new mode must mend errors larger than this.
 _SLIGHT = 0.02
+# Where two experts meet, a squared gap of this many variances is a jump, and this ratio of noises no mere misfit.
+_JUMP, _MUCH_NOISIER = 9.0, 9.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Search:
         self._least_noise_ratio = 9 if wary else 2
         # Single rows hardly tell a system's faint patch from calm ground, so the scan that follows maps it better.
         self._least_gap = 4 if territorial and not wary else 1
+        self._mendable = territorial and not wary and prior.adaptable
         self.trials: dict[int, Trial] = {}
 
     def single(self, inliers: Floats) -> Candidate:
@@ -74,6 +78,7 @@ class Search:
             for (shares, starts), promise in self._proposals(best, forced):
                 candidate = self.settle(shares, starts, best.inputs, reconsider=True, to_beat=best.score)
                 flaw = self._flaw(candidate, forced) or self._smooth(best, candidate, forced)
+                flaw = flaw or self._poor_fit(best, candidate, forced)
                 gain = candidate.score - best.score - self._price(candidate, forced)
                 self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
                 if gain > 0 and not flaw:
@@ -153,7 +158,7 @@ class Search:
             else:
                 prior = self.prior if start is None else start.prior
                 fits[k] = self.fitter.fit(weights, prior, start=start, trend=trend, budget=15 if start else 25)
-            trend = fits[k].trend if trend is None else trend
+            trend = fits[k].expert.trend if trend is None else trend
         return [fits[k] for k in range(len(starts))]
 
     def _share_out(self, fits: list[ExpertFit], shares: Floats, inputs: Inputs) -> Candidate:
@@ -254,6 +259,17 @@ class Search:
         )
         slight = bool(np.average(errors, weights=candidate.shares[:, -1] + 1e-12) < _SLIGHT)
         return "fewer modes miss by too little" * (slight and self.territorial and not forced)
+
+    def _poor_fit(self, before: Candidate, candidate: Candidate, forced: bool) -> str:
+        """Two experts that agree where they meet are one function, unless one has noise that no expert could mend."""
+        if forced or not self._mendable or len(candidate.fits) != len(before.fits) + 1:
+            return ""
+        parent = int((candidate.shares[:, -1] @ before.shares).argmax())
+        noise_ratio, gap = contrast(candidate, (parent, -1))
+        noisier = max(candidate.fits[parent], candidate.fits[-1], key=lambda fit: np.log(fit.expert.noise).sum())
+        suspects = [noisier] if noise_ratio > _MUCH_NOISIER else [noisier, before.fits[parent]]
+        poor = gap < _JUMP and any(self.fitter.structure(fit).beyond_place.max() > WORTH_A_NETWORK for fit in suspects)
+        return "a better expert would do" * poor
 
     def _record(self, candidate: Candidate, flaw: str) -> None:
         trial = Trial(len(candidate.fits), candidate.score / len(self.represents), flaw)

@@ -7,8 +7,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from staymode.data import Floats
-from staymode.model.expert import NOISE_FLOOR, ExpertFit, linear_fit
+from staymode.model.expert import NOISE_FLOOR
+from staymode.model.expert_fit import ExpertFit
+from staymode.model.experts.gp_tuning import linear_fit
 from staymode.model.neighbours import Inputs, Neighbours
+from staymode.model.student import Mask
 
 _MOST_ROWS = 1024
 
@@ -51,6 +54,13 @@ def propose_splits(
     return splits
 
 
+def two_regimes(design: Floats, y: Floats) -> Floats:
+    """Each row's share in the second of two linear regressions, wherever their rows lie."""
+    errors = y - design @ np.linalg.lstsq(design, y)[0]
+    starts = np.array(_starts_from_errors(errors / (errors.std(axis=0) + 1e-12)), dtype=float)
+    return _two_regressions(design, y, np.ones(len(y)), starts, None)[0]
+
+
 def separate_places(fit: ExpertFit, neighbours: Neighbours, inputs: Inputs) -> Floats | None:
     """The second largest connected piece of the expert's rows, if they lie in several places."""
     own = np.flatnonzero(fit.weights > 0.9)
@@ -66,15 +76,18 @@ def separate_places(fit: ExpertFit, neighbours: Neighbours, inputs: Inputs) -> F
 
 def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Generator) -> Floats:
     """First guesses (S, N): the largest residuals, either sign of them, and patches of several sizes."""
-    size = (errors**2).sum(axis=1)
-    rough = local.voters((0,)) @ np.log1p(size)
-    signed = errors @ np.linalg.eigh(errors.T @ errors)[1][:, -1]
-    starts = [size > np.quantile(size, 0.85), signed > 0, rough > np.median(rough)]
+    rough = local.voters((0,)) @ np.log1p((errors**2).sum(axis=1))
+    starts = [*_starts_from_errors(errors), rough > np.median(rough)]
     centres = [rough.argmax(), rough.argmax(), rough.argmin(), *rng.integers(len(places), size=3)]
     for centre, share in zip(centres, (0.03, 0.15, 0.2, 0.1, 0.2, 0.4)):
         distance = ((places - places[centre]) ** 2).sum(axis=1)
         starts.append(distance <= np.quantile(distance, max(share, min(0.3, 10 / len(places)))))
     return np.array(starts, dtype=float)
+
+
+def _starts_from_errors(errors: Floats) -> list[Mask]:
+    size, signed = (errors**2).sum(axis=1), errors @ np.linalg.eigh(errors.T @ errors)[1][:, -1]
+    return [size > np.quantile(size, 0.85), signed > 0]
 
 
 def _log_densities(design: Floats, y: Floats, weights: Floats) -> Floats:

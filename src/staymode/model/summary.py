@@ -15,12 +15,16 @@ from staymode.model.response import MemorySummary, describe_memory, settled_drif
 
 @dataclass(frozen=True)
 class ModeSummary:
-    """One mode, by state: its drift in a step with the controls at rest, its noise, and its rows' centre."""
+    """One mode, by state: its drift in a step with the controls at rest, its noise, and its rows' centre.
+
+    `expert` is the family of its expert.
+    """
 
     share: float
     drift: list[float]
     noise_std: list[float]
     centre: list[float]
+    expert: str = "GP"
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +54,7 @@ class Summary(Printable):
         lines = [f"{count} mode{'s' * (count > 1)} in {self.rows:,} transitions of ({', '.join(self.state)})"]
         for index, mode in enumerate(self.modes):
             figures = f"drift {numbers(mode.drift)}, noise sd {numbers(mode.noise_std)} a step"
+            figures += "" if mode.expert == "GP" else f" (expert: {mode.expert})"
             share = f"{mode.share:.1%}" if mode.share >= 1e-3 else "under 0.1%"
             lines.append(f"  mode {index}: " + (f"{share} of rows, {figures}" if mode.share else "no rows"))
         if self.stride > 1:
@@ -83,9 +88,9 @@ def summarise(
     drifts = (weights * drifts).sum(axis=0) / weights.sum(axis=0)
     counts = np.array([expert.count for expert in mixture.experts])
     modes = [
-        ModeSummary(float(share), drift.tolist(), np.sqrt(noise).tolist(), centre[:states].tolist())
-        for share, drift, noise, centre in zip(
-            counts / counts.sum(), drifts, prediction.noise_variances, mixture.centroids
+        ModeSummary(float(share), drift.tolist(), np.sqrt(noise).tolist(), centre[:states].tolist(), expert.family)
+        for share, drift, noise, centre, expert in zip(
+            counts / counts.sum(), drifts, prediction.noise_variances, mixture.centroids, mixture.experts
         )
     ]
     widths = survey.resolution * scaling.feature_scale[gate.columns]

@@ -12,10 +12,11 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.gp.sparse import Basis, SparseGP
-from staymode.model.bounds import mixing_gate, triangular
+from staymode.model.bounds import gp_experts, mixing_gate, triangular
 from staymode.model.cleaning import rounding_variance
-from staymode.model.expert import NOISE_FLOOR, Expert
-from staymode.model.fitting import Options
+from staymode.model.expert import NOISE_FLOOR
+from staymode.model.experts import GPExpert
+from staymode.model.fitting import Options, modes_and_priors
 from staymode.model.gate import Gate
 from staymode.model.mixture import Mixture
 from staymode.model.priors import ExpertPrior, positive
@@ -26,7 +27,7 @@ from staymode.numerics.runtime import Array, to_numpy
 _LONGEST_LOG_MOVE = 20.0
 _INDUCING_STRIDE = 0.2
 
-Parts = tuple[tuple[Expert, ...], Gate | None]
+Parts = tuple[tuple[GPExpert, ...], Gate | None]
 
 
 class Move(NamedTuple):
@@ -66,7 +67,7 @@ def _moved_gp(gp: SparseGP, move: Move) -> SparseGP:
 
 def starting_point(mixture: Mixture) -> tuple[Parts, list[Move]]:
     """The parts that training moves, and a move of zero for each."""
-    experts = tuple(replace(expert, gp=triangular(expert.gp)) for expert in mixture.experts)
+    experts = tuple(replace(expert, gp=triangular(expert.gp)) for expert in gp_experts(mixture))
     gate = mixing_gate(mixture)
     gate = gate and replace(gate, gp=triangular(gate.gp))
     # The gating functions share one signal variance, and have no noise.
@@ -88,7 +89,7 @@ def move_limits(mixture: Mixture, y: Floats, options: Options, learn_inducing: b
 
     lows, highs = [], []
     least_noise = NOISE_FLOOR + np.array([rounding_variance(column) for column in y.T])
-    for expert in mixture.experts:
+    for expert in gp_experts(mixture):
         low, high = reach(_frozen(expert, options, mixture.scaling))
         floor = np.clip(np.log(least_noise / expert.noise), low.noise_variance, 0)
         lows.append(low._replace(noise_variance=floor))
@@ -103,12 +104,7 @@ def move_limits(mixture: Mixture, y: Floats, options: Options, learn_inducing: b
     return lows, highs
 
 
-def _priors(options: Options) -> list[ExpertPrior]:
-    experts = options.experts or ExpertPrior()
-    return [experts] if isinstance(experts, ExpertPrior) else list(experts)
-
-
-def _values(expert: Expert) -> dict[str, Floats]:
+def _values(expert: GPExpert) -> dict[str, Floats]:
     gp = expert.gp
     return dict(zip(Move._fields, (gp.basis.lengthscales, gp.signal_variance, expert.noise)))
 
@@ -126,12 +122,12 @@ def _given(prior: ExpertPrior, scaling: Scaling) -> dict[str, Floats]:
     return given
 
 
-def _frozen(expert: Expert, options: Options, scaling: Scaling) -> list[str]:
+def _frozen(expert: GPExpert, options: Options, scaling: Scaling) -> list[str]:
     """Sorting by noise may have parted an expert from its prior, so it is known by the values it holds."""
     values = _values(expert)
     return ["noise_variance"] * expert.noise_frozen + [
         name
-        for prior in _priors(options)
+        for prior in modes_and_priors(options)[1]
         for name in prior.frozen
         if np.allclose(values[name], _given(prior, scaling)[name], rtol=1e-9, atol=0)
     ]
@@ -143,8 +139,8 @@ def forgotten(mixture: Mixture, x: Floats, options: Options, rng: np.random.Gene
     Inducing inputs are random rows, and q(u) is the prior. Unless their priors say otherwise, the experts
     run from smooth and quiet to rough and noisy, which is what tells them apart.
     """
-    priors, experts = _priors(options), []
-    for k, expert in enumerate(mixture.experts):
+    priors, experts = modes_and_priors(options)[1], []
+    for k, expert in enumerate(gp_experts(mixture)):
         prior, rank = priors[k % len(priors)], k / (mixture.modes - 1) if mixture.modes > 1 else 0.7
         values = {
             "lengthscales": np.full(x.shape[1], 2 * 0.15**rank * np.sqrt(x.shape[1])),

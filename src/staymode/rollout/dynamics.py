@@ -115,9 +115,7 @@ class Dynamics:
         """The expected next logged states, from full ones."""
         features = self.features(states, controls)
         weights = self.weights(features)
-        outputs = sum(
-            weights[:, k, None] * e.gp.basis.evaluate(e.gp.mean, features) for k, e in enumerate(self.experts)
-        )
+        outputs = sum(weights[:, k, None] * expert.mean(features) for k, expert in enumerate(self.experts))
         return self.on_circles(self.baseline(states, controls) + self.gain * outputs)
 
     def on_circles(self, states: Array) -> Array:
@@ -133,7 +131,7 @@ class Dynamics:
         """The next states' variance other than process noise: from the experts, and from which one holds."""
         features = self.features(states, controls)
         weights = self.weights(features).T[:, :, None]
-        means, variances = (jnp.stack(part) for part in zip(*(e.gp.predict(features) for e in self.experts)))
+        means, variances = (jnp.stack(part) for part in zip(*(e.predict(features) for e in self.experts)))
         return self.gain**2 * (weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)).sum(axis=0)
 
     def log_odds(self, points: Array, spread: Array | None = None) -> Array:

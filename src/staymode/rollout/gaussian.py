@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp import expectations
 from staymode.numerics.blocking import joined, windows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
@@ -34,7 +33,6 @@ def _propagate(
 ) -> tuple[Gaussian, Gaussian]:
     """The next state is the state plus an increment that is correlated with it, and that covariance is kept."""
     size = len(first[0])
-    through = expectations.moment_matched if exact else expectations.linearised
 
     # The change in the full state for one unit of each of an expert's outputs.
     still = jnp.zeros((dynamics.state_dim, size)), jnp.zeros((dynamics.state_dim, limits.shape[1]))
@@ -54,7 +52,8 @@ def _propagate(
         weights = dynamics.weights(features[None])[0]
         means, covariances = [], []
         for expert in dynamics.experts:
-            change, scatter, jacobian = through(expert.gp, features, embedding @ spread @ embedding.T)
+            through = expert.moments if exact else expert.linearised
+            change, scatter, jacobian = through(features, embedding @ spread @ embedding.T)
             cross = carried @ spread @ (response @ jacobian @ embedding).T
             own = response @ (scatter + expert.noise_covariance) @ response.T
             means.append(baseline + response @ change)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode.data import Floats
-from staymode.errors import InputError, require_choice
+from staymode.errors import require_choice
 from staymode.model import Model
 from staymode.numerics.runtime import numerical
 from staymode.rollout.gaussian import propagate
@@ -39,8 +39,6 @@ def moments(setting: Setting, policy: Policy, method: str, seed: int = 0) -> tup
         states = np.concatenate([fly(setting, policy, rng).states for _ in range(_BATCHES)], axis=1)
         centred = states - states.mean(axis=1, keepdims=True)
         return states.mean(axis=1), np.swapaxes(centred, 1, 2) @ centred / (states.shape[1] - 1)
-    if method == "moment" and any(expert.gp.basis.kernel != "se" for expert in setting.host.experts):
-        raise InputError('Moment matching needs the "se" kernel; use "linearised" or "sampled" propagation.')
     return propagate(setting.dynamics, setting.initial, policy, exact=method == "moment")
 
 
@@ -56,8 +54,9 @@ def roll_out(
 ) -> Rollout:
     """Predict the states under (T, U) `controls`, flown open loop.
 
-    propagation: "linearised", "moment" (exact moment matching) or "sampled". Only sampling keeps one draw
-        of the dynamics for a whole flight; the others take each step's epistemic error as independent.
+    propagation: "linearised", "moment" (moment matching) or "sampled". Only sampling keeps one draw of the dynamics
+        for a whole flight; the others take each step's epistemic error as independent. Moments are exact for a GP with
+        the "se" kernel, and come from cubature for other experts.
     where: `past`, `desired` and `context`, as for `certify`.
     """
     setting = Setting.of(model, start, **where)

@@ -44,9 +44,8 @@ class Worlds(NamedTuple):
     """`BATCH` draws of all that the data leave unknown. Each stays the same through every flight in it."""
 
     gating: Draws
-    functions: list[Draws]
+    functions: list[Any]  # each expert's own draws
     shift: Array  # of the gate
-    missed: Array  # normals for what the experts' inducing inputs miss
     noise_scales: Array
     bias: Array  # in deviations of the noise: the lasting error that held-out rows showed
     safety: Array  # normals for the safety function, or None
@@ -65,16 +64,14 @@ def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> World
     """For flights of so many steps."""
     dynamics, states, residuals = setting.host, len(setting.start), setting.residuals
     # The noise variance is an estimate too, with about as many degrees of freedom as it has rows.
-    freedom = np.array(
-        [1e9 if e.noise_frozen else max(e.count - e.gp.basis.inducing.shape[1], 2) for e in dynamics.experts]
-    )
+    inputs = len(dynamics.scaling.owners)
+    freedom = np.array([1e9 if e.noise_frozen else max(e.count - inputs, 2) for e in dynamics.experts])
     gate_normals = rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape))
-    normals = [rng.standard_normal((BATCH, *expert.gp.mean.shape)) for expert in dynamics.experts]
+    normals = [rng.standard_normal((BATCH, *expert.draw_shape)) for expert in dynamics.experts]
     lasting = 0.0 if residuals is None else residuals.lasting_variance(steps, setting.model.persistence)
     return Worlds(
         *_draw(setting.dynamics, gate_normals, normals),
         rng.standard_normal((BATCH, len(dynamics.gate.columns))) * BLUR * _finest(setting),
-        rng.standard_normal((BATCH, states)),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
         rng.standard_normal((BATCH, states)) * np.sqrt(lasting),
         None if setting.model.safety is None else rng.standard_normal((BATCH, *setting.model.safety.gp.mean.shape)),
@@ -127,8 +124,8 @@ def _noise(setting: Setting, steps: int, rng: np.random.Generator) -> tuple[Floa
 
 
 @compiled
-def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tuple[Draws, list[Draws]]:
-    return dynamics.gate.gp.draw(gate_normals), [expert.gp.draw(own) for expert, own in zip(dynamics.experts, normals)]
+def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tuple[Draws, list[Any]]:
+    return dynamics.gate.gp.draw(gate_normals), [expert.draw(own) for expert, own in zip(dynamics.experts, normals)]
 
 
 @compiled
@@ -154,9 +151,7 @@ def _fly(
         chosen = contest[:, dynamics.modes].argmax(axis=1)
         change = 0.0
         for k, (expert, function) in enumerate(zip(dynamics.experts, functions)):
-            # An expert's missed part is held for the whole flight: a bias, the worst that it can be.
-            missed = expert.gp.basis.features(features)[1][:, None] * expert.gp.signal_variance
-            own = function(features) + jnp.sqrt(missed) * luck.missed + noise @ mixers[k] * luck.noise_scales[..., k]
+            own = expert.evaluate(function, features) + noise @ mixers[k] * luck.noise_scales[..., k]
             own += (jolts + luck.bias) * jnp.sqrt(expert.noise)
             change += (chosen == k)[:, None] * own
         after = jnp.where(

@@ -203,7 +203,7 @@ class Setting:
 
     def trim(self, state: Floats) -> Floats:
         """The scaled control under which a system with memory stays at rest, such as the thrust that hovers."""
-        dynamics, control, gp = self.host, self.at_rest, self.host.experts[0].gp
+        dynamics, control, expert = self.host, self.at_rest, self.host.experts[0]
         noise, nudges = (
             dynamics.gain * np.sqrt(dynamics.experts[0].noise),
             1e-3 * np.eye(len(control) + 1, len(control), -1),
@@ -211,9 +211,7 @@ class Setting:
         for _ in range(3):
             controls = control + nudges
             full = self.standing(np.tile(state, (len(controls), 1)), controls)
-            after = dynamics.baseline(full, controls) + dynamics.gain * gp.basis.evaluate(
-                gp.mean, dynamics.features(full, controls)
-            )
+            after = dynamics.baseline(full, controls) + dynamics.gain * expert.mean(dynamics.features(full, controls))
             moves = (np.array(after) - state) / noise
             slopes = (moves[1:] - moves[0]) / 1e-3
             # A control that does little against the noise stays near zero.

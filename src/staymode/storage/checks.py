@@ -1,5 +1,7 @@
 """Whether a record's fields fit one another, so that nothing fails, or indexes out of range, later."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +14,8 @@ from staymode.errors import InputError
 from staymode.exploration.records import VERDICTS, Exploration
 from staymode.gp.kernels import KERNELS
 from staymode.gp.sparse import SparseGP
-from staymode.model import Model
+from staymode.model import Expert, Model
+from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
 from staymode.model.mixture import Mixture
 from staymode.model.residuals import HORIZONS
 from staymode.obstacles import Obstacles
@@ -70,12 +73,7 @@ def model(model: Model) -> None:
     shapes(mixture, span=(2, inputs), centroids=(mixture.modes, inputs))
     require(mixture.span[0] <= mixture.span[1], "the data's range is reversed")
     for expert in mixture.experts:
-        _gp(expert.gp, len(scaling.owners), states)
-        shapes(expert, noise=(states,), correlation=(states, states), count=(), noise_floor=(states,))
-        _positive(expert, "noise")
-        _within("an expert's count of rows", expert.count, 0, np.inf)
-        symmetric = np.allclose(expert.correlation, expert.correlation.T)
-        require(symmetric and np.linalg.eigvalsh(expert.correlation)[0] > 0, "a correlation is impossible")
+        _expert(expert, len(scaling.owners), states)
     _gate(mixture, inputs + len(scaling.angles))
     _audit(mixture, inputs, states)
     if safety := model.safety:
@@ -83,6 +81,36 @@ def model(model: Model) -> None:
         _gp(safety.gp, len(safety.axes), 1)
         shapes(safety.rows, weights=(None,))
         shapes(safety.rows, points=(len(safety.rows.weights), len(safety.axes)), evidence=(len(safety.rows.weights), 2))
+
+
+def _expert(expert: Expert, inputs: int, outputs: int) -> None:
+    shapes(expert, noise=(outputs,), correlation=(outputs, outputs), count=(), noise_floor=(outputs,))
+    _positive(expert, "noise")
+    _within("an expert's count of rows", expert.count, 0, np.inf)
+    symmetric = np.allclose(expert.correlation, expert.correlation.T)
+    require(symmetric and np.linalg.eigvalsh(expert.correlation)[0] > 0, "a correlation is impossible")
+    if isinstance(expert, GPExpert):
+        _gp(expert.gp, inputs, outputs)
+    elif isinstance(expert, SeparateGPExpert):
+        require(len(expert.outputs) == outputs, "an expert hasn't one GP for each output")
+        for own in expert.outputs:
+            _expert(own, inputs, 1)
+    elif isinstance(expert, NeuralExpert):
+        _network(expert, inputs, outputs)
+
+
+def _network(expert: NeuralExpert, inputs: int, outputs: int) -> None:
+    layers = expert.layers
+    require(len(layers) > 1 and all(layer.ndim == 3 for layer in layers), "a network's layers are missing")
+    members, widths = len(layers[0]), [inputs, *(layer.shape[2] for layer in layers[:-1]), 2 * outputs]
+    expected = [(members, before + 1, after) for before, after in pairwise(widths)]
+    require(members > 1 and [layer.shape for layer in layers] == expected, "a network's layers don't fit together")
+    size, each = members * widths[-2] + inputs + 1, (outputs,)
+    shapes(expert, line=(inputs + 1, outputs), scale=each, feature_scale=(size,), varying=each, optimism=each)
+    shapes(expert.weights, gram=(size, size), axes=(size, size), prior_variance=each)
+    shapes(expert.weights, cross=(outputs, size), mean=(outputs, size), variances=(outputs, size))
+    _positive(expert, "scale", "optimism")
+    _positive(expert.weights, "prior_variance", "variances")
 
 
 def _audit(mixture: Mixture, inputs: int, states: int) -> None:

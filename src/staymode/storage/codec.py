@@ -68,6 +68,8 @@ class Decoder:
 
     def value(self, node: Any, hint: Any, path: str, unbounded: bool = False) -> Any:
         origin, parts = get_origin(hint) or hint, get_args(hint)
+        if inspect.isabstract(hint) and (recorded := tuple(cls for cls in BY_TYPE if issubclass(cls, hint))):
+            origin, parts = Union, recorded
         if origin in (Union, UnionType):
             if node is None and NoneType in parts:
                 return None

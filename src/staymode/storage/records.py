@@ -12,10 +12,11 @@ from staymode.control import FeedbackPolicy
 from staymode.control.guidance import GuidanceLaw
 from staymode.data import Floats, Schema, Transitions
 from staymode.exploration import BeliefMap, Episode, Exploration
+from staymode.gp.linear import LinearPosterior
 from staymode.gp.sparse import Basis, SparseGP
 from staymode.model import Model
 from staymode.model.coverage import Coverage
-from staymode.model.expert import Expert
+from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import GateRows
 from staymode.model.mixture import FitRecord, Mixture
@@ -82,7 +83,10 @@ RECORDS = (
     Record("transitions", Transitions, hints=_TRANSITIONS),
     Record("mixture", Mixture),
     Record("scaling", Scaling, integers=("products",)),
-    Record("expert", Expert),
+    Record("expert", GPExpert),
+    Record("separate_gp_expert", SeparateGPExpert),
+    Record("neural_expert", NeuralExpert),
+    Record("linear_posterior", LinearPosterior),
     Record("gate", Gate, integers=("columns",)),
     Record("sparse_gp", SparseGP),
     Record("basis", Basis),

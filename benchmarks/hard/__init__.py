@@ -1,0 +1,1 @@
+"""Hard dynamics and public tables, and the peers that the experts are compared with."""

@@ -1,0 +1,90 @@
+"""The fit for a machine of many joints, whose dynamics no GP can follow, and which has no ground to map.
+
+Its rows go straight to a network. A search among GPs would take minutes, and find only pieces of one function.
+"""
+
+import numpy as np
+
+from staymode.data import Floats
+from staymode.model import outliers
+from staymode.model.experts import NeuralExpert
+from staymode.model.families import MOST_GP_INPUTS, WORTH_A_NETWORK, ModeRows
+from staymode.model.fitting import Options, described, modes_and_priors, prepared
+from staymode.model.gate_fit import MOST_ROWS
+from staymode.model.memory import with_products
+from staymode.model.mixture import FitRecord, Mixture
+from staymode.model.neighbours import Neighbours
+from staymode.model.places import place_states
+from staymode.model.runs import Indices
+from staymode.model.scaling import Scaling
+from staymode.model.search import Trial
+from staymode.model.splits import two_regimes
+from staymode.model.structure import MOST_PLACES, Structure
+from staymode.model.student import Stretches
+from staymode.numerics.runtime import numerical
+
+# Fewer rows train no network worth having, and more would not be reached in the steps that it takes.
+_FEWEST_ROWS, _MOST_TRAINED = 500, 200_000
+
+
+@numerical
+def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
+    """One neural expert for all the rows, or None if they are no such machine's."""
+    modes, (prior, *others) = modes_and_priors(options)
+    allowed = (prior.adaptable or prior.family == "neural") and not others and modes in (None, 1) and not options.wary
+    if not allowed or x.shape[1] <= MOST_GP_INPUTS or len(x) < _FEWEST_ROWS or not _follows_no_line(x, y, options):
+        return None
+    rng, robust = options.random_numbers(), modes != 1 if options.robust is None else options.robust
+    x, y, inliers, scaling, set_aside = prepared(x, y, options, robust, rng)
+    numbers = np.arange(len(x)) // options.stretch
+    taken = numbers % (1 + len(x) // _MOST_TRAINED) == 0
+    features, outputs = scaling.features(x[taken]), scaling.outputs(y[taken])
+    places = place_states(features, scaling.owners, outputs, range(options.states))
+    rows = ModeRows(features, outputs, 1.0 * inliers[taken], numbers[taken], scaling, places, options.seed)
+    some = np.flatnonzero(rows.weights)[:: 1 + len(features) // MOST_ROWS]
+    if len(places) <= MOST_PLACES or not _poor_in_both_regimes(x[taken][some], y[taken][some], scaling, options):
+        return None
+
+    options.progress("training a network")
+    tried = rows.fitted(NeuralExpert)
+    evidence = tried.expert.log_density(tried.errors, tried.variances)[:, None]
+    wild = outliers.mix(evidence, outputs, robust * outliers.estimate_share(1 - rows.weights))[1][:, -1]
+    share = robust * outliers.estimate_share(wild)
+    score = float(outliers.mix(evidence, outputs, share)[0].mean() - np.log(scaling.output_scale).sum())
+
+    options.progress("fitting the gate")
+    design = options.gate_design(scaling)
+    neighbours = Neighbours(features[some], scaling.owners, design.candidates, fixed=False)
+    inputs = design.candidates if options.gate.inputs else neighbours.with_places((), places, MOST_PLACES)
+    columns = np.flatnonzero(np.isin(scaling.owners, inputs))
+    points = features[:, columns]
+    resolution = design.resolution(inputs, columns, points)
+    gate, survey = design.fit_to_labels(
+        columns, points, (wild < 0.5)[:, None].astype(float), rows.weights == 0, resolution
+    )
+    record = FitRecord(len(x), score, (Trial(1, score, ""),), set_aside, options.stretch)
+    mixture = Mixture(scaling, (tried.expert,), gate, survey, share, x, x, record)
+    return described(mixture, x[taken], np.column_stack([1 - wild, wild]))
+
+
+def _follows_no_line(x: Floats, y: Floats, options: Options) -> bool:
+    """A first, quick look: whether a linear regression leaves structure."""
+    rows = np.arange(len(x))[:: 1 + len(x) // 1024]
+    x, y = ((array[rows] - array[rows].mean(axis=0)) / (array[rows].std(axis=0) + 1e-300) for array in (x, y))
+    return _is_poor(np.column_stack([np.ones(len(x)), x]), x, y, rows // options.stretch)
+
+
+def _poor_in_both_regimes(x: Floats, y: Floats, scaling: Scaling, options: Options) -> bool:
+    """Whether two polynomial regressions both leave structure. If either doesn't, its rows may be a mode."""
+    numbers = np.arange(len(x)) // options.stretch
+    features, outputs = scaling.features(x), scaling.outputs(y)
+    design = np.column_stack([np.ones(len(x)), with_products(scaling, x, y, options.stretch).features(x)])
+    side = two_regimes(np.column_stack([np.ones(len(x)), features]), outputs) > 0.5
+    sides = [own for own in (side, ~side) if own.sum() > 2 * design.shape[1]]
+    return all(_is_poor(design[own], features[own], outputs[own], numbers[own]) for own in sides)
+
+
+def _is_poor(design: Floats, x: Floats, y: Floats, numbers: Indices) -> bool:
+    errors = Stretches(numbers).errors(design, y, np.ones(len(y)))
+    structure = Structure(x, errors, numbers, np.zeros(x.shape[1], bool)).anywhere
+    return bool(structure.max() > WORTH_A_NETWORK)

@@ -1,0 +1,87 @@
+"""Telling a poor fit from noise: noise is new at every row, but rows with like inputs share an expert's faults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from staymode.data import Floats
+from staymode.gp.kernels import squared_distances
+from staymode.model.runs import Indices
+from staymode.model.scaling import NO_OWNER, Scaling
+from staymode.model.student import Mask
+
+# The most places in which ground can be mapped. More are a machine's joints.
+MOST_PLACES = 3
+_NEIGHBOURS, _SHORTLIST = 6, 16
+_MOST_ROWS, _MOST_ASKED = 4096, 1024
+# Past this many inputs, comparing every pair of rows is quicker than a tree.
+_TREE_INPUTS = 6
+# As a share of an output's spread. Errors this small are not worth mending.
+_SLIGHT = 1e-3
+# The standard errors by which a correlation must exceed zero.
+_SURE = 3.5
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Held-out `errors` (N, P) at the inputs `x`, whose columns `places` say where the system is.
+
+    Rows with one number in `stretches` were logged together, so they may share a gust and are never compared.
+    """
+
+    x: Floats
+    errors: Floats
+    stretches: Indices
+    places: Mask
+
+    @classmethod
+    def of(
+        cls, features: Floats, errors: Floats, stretches: Indices, scaling: Scaling, places: Sequence[int]
+    ) -> "Structure":
+        """In the features of the present, given which inputs are places."""
+        now = scaling.owners != NO_OWNER
+        return cls(
+            features[:, now], errors, stretches, np.isin(scaling.owners[now], np.setdiff1d(places, scaling.angles))
+        )
+
+    @cached_property
+    def anywhere(self) -> Floats:
+        """For each output, the correlation between a row's error and its neighbours', or 0 if chance explains it."""
+        return self._correlations(self.x)
+
+    @cached_property
+    def beyond_place(self) -> Floats:
+        """`anywhere`, or 0 where place alone explains as much, since quick change with place is a mode."""
+        if not self.anywhere.any() or not 0 < self.places.sum() <= MOST_PLACES:
+            return self.anywhere
+        return self.anywhere * (self.anywhere > self._correlations(self.x[:, self.places]))
+
+    def _correlations(self, x: Floats) -> Floats:
+        if len(x) <= 2 * _SHORTLIST:
+            return np.zeros(self.errors.shape[1])
+        rows = slice(None, None, 1 + (len(x) - 1) // _MOST_ROWS)
+        x, errors, stretches = x[rows], self.errors[rows], self.stretches[rows]
+        # Four in five normal errors are under 1.28 deviations. Clipping keeps a few wild rows from deciding.
+        sizes = np.quantile(np.abs(errors), 0.8, axis=0) / 1.28 + 1e-12
+        errors, asked = (errors / sizes).clip(-3, 3), slice(None, None, 1 + len(x) // _MOST_ASKED)
+        near, counted = _neighbours((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9), stretches, asked)
+        own, theirs = errors[asked], (errors[near] * counted[:, :, None]).sum(axis=1)
+        products = own * theirs
+        sure = products.sum(axis=0) > _SURE * np.linalg.norm(products, axis=0)
+        norms = np.linalg.norm(own, axis=0) * np.linalg.norm(theirs, axis=0) + 1e-12
+        return products.sum(axis=0) / norms * sure * (sizes > _SLIGHT)
+
+
+def _neighbours(x: Floats, stretches: Indices, asked: slice) -> tuple[Indices, Mask]:
+    """The rows nearest to each one `asked`, and which of them count."""
+    if x.shape[1] <= _TREE_INPUTS:
+        near = KDTree(x).query(x[asked], _SHORTLIST, eps=0.5)[1]
+        others = stretches[near] != stretches[asked, None]
+        return near, others & (others.cumsum(axis=1) <= _NEIGHBOURS)
+    distances = squared_distances(x[asked].astype(np.float32), x.astype(np.float32))
+    distances[stretches[asked, None] == stretches] = np.inf
+    near = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    return near, stretches[near] != stretches[asked, None]
