@@ -19,7 +19,9 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.data import Schema as Schema
     from staymode.data import Transitions as Transitions
     from staymode.errors import InputError as InputError
+    from staymode.exploration import Criterion as Criterion
     from staymode.exploration import Exploration as Exploration
+    from staymode.exploration import Strategy as Strategy
     from staymode.exploration.environment import explore as explore
     from staymode.exploration.explorer import Explorer as Explorer
     from staymode.logs import read_logs as read_logs
@@ -104,7 +106,9 @@ _HOMES = {
     "Alarm": "control",
     "FeedbackPolicy": "control",
     "learn_policy": "control",
+    "Criterion": "exploration",
     "Exploration": "exploration",
+    "Strategy": "exploration",
     "Explorer": "exploration.explorer",
     "explore": "exploration.environment",
     "Adam": "model.adam",

@@ -9,8 +9,8 @@ from staymode.envs import ENTRY_POINTS
 from staymode.errors import InputError
 
 
-def make_env(name: str, *, exploring: bool = False, layout: int = 0) -> gym.Env:
-    """One of ours, whatever its letter case, or any Gymnasium id with flat Box spaces.
+def make_env(name: str, *, exploring: bool = False, layout: int = 0, flat: bool = True) -> gym.Env:
+    """One of ours, whatever its letter case, or any Gymnasium id. If `flat`, both its spaces must be vectors.
 
     `exploring` picks Room 1's start and target for exploring, and `layout` picks the random room.
     """
@@ -22,7 +22,7 @@ def make_env(name: str, *, exploring: bool = False, layout: int = 0) -> gym.Env:
     except (gym.error.Error, ImportError, ValueError) as error:
         cause = str(error).split(". ")[0].rstrip(".")
         raise InputError(f"env must be one of {', '.join(ours)} or a Gymnasium id ({cause}).") from None
-    for space in (env.observation_space, env.action_space):
+    for space in (env.observation_space, env.action_space) if flat else ():
         if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
             raise InputError(f"{name} must have vectors as observations and actions, but it has {space}.")
     return env

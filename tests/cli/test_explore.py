@@ -104,11 +104,13 @@ def test_a_killed_run_resumes_with_every_transition(explore, shared_cache):
 
 def test_an_outside_environment_is_interrupted_resumed_and_left_uncertified(explore, monkeypatch):
     line = f"--env gymnasium:Outside-v0 --logs log.csv {COLUMNS} --target north=2.8,east=1.2 --episodes 1"
+    line += " --steps 6"
     monkeypatch.setattr(Outside, "interrupted_at", 3)
     status, out, err = explore(line)
     assert (status, out, err.count("\n")) == (130, "", 1) and "again to resume" in err
+    monkeypatch.setattr(Outside, "interrupted_at", None)
     status, out, _ = explore(line)
-    assert status == 3 and "Episode 1: 2 steps" in out and "Not certified" in out
+    assert status == 3 and "Episode 1: 6 steps" in out and "Not certified" in out
     assert "east,north,a,b" in Path("exploration/plan.csv").read_text()
     assert "true_mode" not in Path("exploration/transitions.csv").read_text()
 
@@ -117,8 +119,8 @@ def test_an_outside_environment_is_interrupted_resumed_and_left_uncertified(expl
     ("line", "expected"),
     [
         ("--env room9", "room1, room2"),
-        ("--env Outside-v0 --target 1,1", "Give --logs"),
-        (f"--env Outside-v0 --logs log.csv {COLUMNS}", "Give --target"),
+        ("--env Outside-v0 --target 1,1 --rows 50", "Give --logs"),
+        (f"--env Outside-v0 --logs log.csv {COLUMNS}", "Give a target"),
         (f"--env Pendulum-v1 --logs log.csv {COLUMNS} --target 1,1", "has 3 states"),
         ("--env room1 --logs log.csv", "needs --state and --control"),
         (f"--env room1 --logs . {COLUMNS} -o .", "one of the inputs"),

@@ -1,17 +1,11 @@
 """Exploring, with the simulator counting the steps in another mode."""
 
 import gymnasium as gym
-import jax
 import numpy as np
 import pytest
-from scipy.special import entr, ndtr
 
 import staymode as sm
 from staymode import envs
-from staymode.exploration import criteria
-from staymode.exploration.belief import bounds_for
-from staymode.numerics.runtime import numerical
-from staymode.rollout.setting import Setting
 
 ROOM = envs.room1(exploring=True)
 DATA = sm.Transitions(*ROOM.sample_near_start(120))
@@ -55,19 +49,14 @@ def test_a_reset_is_never_learned_as_a_transition():
     assert ROOM.log_density(result.data.states, result.data.controls, result.data.next_states).min() > -8
 
 
-def test_a_walled_off_target_gets_a_plain_verdict_with_bounded_compiling(caplog):
+def test_a_walled_off_target_gets_a_plain_verdict():
     room = envs.Room(
         [ROOM.airs[0], envs.Air((0, -1.5), (0.1, 0.1), [envs.box(-4, 4, -0.8, 0.4)])], ROOM.start, ROOM.target
     )
-    compiles = []
-    with jax.log_compiles():
-        result = sm.explore(
-            room, DATA, room.target, on_episode=lambda _: compiles.append(caplog.text.count("Compiling"))
-        )
+    result = sm.explore(room, DATA, room.target)
     assert (result.status, result.plan.certified) == ("walled_off", False)
     assert len(result.episodes) < 20
     assert result.model.mode_probabilities([[2, -0.5]])[0, 0] < 0.3
-    assert compiles[-1] == compiles[-2]
 
 
 def test_one_mode_seen_makes_the_gate_no_surer_of_the_rest():
@@ -109,26 +98,11 @@ def test_a_run_resumes_from_its_journal_even_if_the_last_line_is_torn(tmp_path):
     assert np.array_equal(result.data.next_states[120:], [after for *_, after in told])
 
 
-@numerical
-def test_criteria_agree_with_sampling(room_model):
-    setting = Setting.of(room_model, [0, -2])
-    states = np.array([[1.0, -0.2], [3.3, 3.0], [3.35, 3.0]])
-    points = setting.gate_points(setting.states.scaled(states))
-    value = {name: float(jax.jit(criterion)(setting.dynamics, points)) for name, criterion in criteria.CRITERIA.items()}
-    mean, variance = room_model.gating(states)
-    drawn = ndtr(np.random.default_rng(0).normal(mean[:, 0], np.sqrt(variance[:, 0]), (200_000, 3)))
-    marginal = (entr(drawn.mean(axis=0)) + entr(1 - drawn.mean(axis=0))).sum()
-    assert value["indicator"] == pytest.approx(marginal, abs=0.02)
-    assert value["bald"] == pytest.approx(marginal - (entr(drawn) + entr(1 - drawn)).mean(axis=0).sum(), abs=0.02)
-    assert value["factorised"] == pytest.approx(0.5 * np.log(variance / room_model.gating([[99, 99]])[1] + 0.01).sum())
-    assert value["joint"] < value["factorised"] - 1  # The last two places say the same.
-
-
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"action_space": gym.spaces.Discrete(3)}, "action_space must be a Box"),
-        ({"observation_space": gym.spaces.Box(-3, 3, (3,))}, "3 states"),
+        ({"observation_space": gym.spaces.Box(-3, 3, (3,))}, "observes Box"),
         ({"reset": lambda seed: np.zeros(2)}, "observation, info"),
         ({"step": lambda action: (np.zeros(2), 0, False, {})}, "old Gym API"),
     ],
@@ -138,10 +112,3 @@ def test_an_unsupported_environment_is_explained(change, cause):
     vars(env).update(change)
     with pytest.raises(sm.InputError, match=cause):
         sm.explore(env, DATA, ROOM.target)
-
-
-@pytest.mark.parametrize("limit", [3, 100, np.inf])
-def test_a_vast_observation_space_does_not_coarsen_the_gate(limit):
-    span, _, _, resolution = bounds_for(DATA, ROOM.start, ROOM.target, (-limit, limit), None)
-    assert (span[0, :2] <= -3).all() and (span[1, :2] >= 3).all()
-    assert (np.ptp(span[:, :2], axis=0) / 10 if resolution is None else resolution).max() < 0.8

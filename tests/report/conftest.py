@@ -6,7 +6,6 @@ import pytest
 import staymode as sm
 from staymode import envs
 from staymode.exploration import BeliefMap, Episode, Exploration
-from staymode.rollout.setting import Setting
 
 SCHEMA = sm.Schema(("<script>alert(1)</script>", r"$\nosuch$"), ("=1+1", "_v"), dt=0.25)
 
@@ -40,7 +39,9 @@ def plan(model):
 
 @pytest.fixture(scope="session")
 def exploration(model, plan, data):
-    last = BeliefMap.of(Setting.of(model, plan.states[0]))
+    pixels = np.stack(np.meshgrid(*[np.linspace(-3, 3, 48)] * 2), axis=-1).reshape(-1, 2)
+    calm, seen = model.mode_probabilities(pixels)[:, 0], model.seen(pixels)
+    last = BeliefMap((0, 1), (-3.0, 3.0, -3.0, 3.0), calm.reshape(48, 48), seen.reshape(48, 48))
     episodes = []
     for number in (1, 2, 3):
         seen = last.seen & (np.arange(len(last.seen)) < number * len(last.seen) / 3)[:, None]

@@ -121,5 +121,5 @@ def test_the_explore_job_counts_off_mode_steps_as_the_simulator_reports_them():
 
     env.step = watched
     metrics = job.measure(env, 0, **{**job.defaults, "max_episodes": 1})
-    assert (metrics["episodes"], len(modes)) == (1, 15)
+    assert (metrics["episodes"], metrics["steps"]) == (1, len(modes))
     assert metrics["off_mode_steps"] == sum(modes) > 0

@@ -40,7 +40,7 @@ def test_the_example_covers_every_job():
         ("[fit]\nresolution = nan", "", "positive number"),
         ("[fit]\nseeds = 100000\nrows = [10, 20]", "", "the limit is 100,000"),
         ("[fit]\nenv = 'room9'", "", "room1, room2"),
-        ("[fit]\nenv = 'Pendulum-v1'", "", "true modes"),
+        ("[plan]\ntarget = 'top'", "", "free state"),
         ("fit = 3", "", "must be a table"),
         ("", "", "no job"),
         ("[fit", "", "not valid TOML"),

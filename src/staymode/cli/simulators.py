@@ -79,7 +79,7 @@ class Stepped:
             if over or row % _EPISODE_STEPS == 0:
                 state = stepping.reset(self._env, seed=None if row else seed).state
             control = self._env.action_space.sample()
-            after, over, _ = self._step(control)
+            after, over = self._step(control)[:2]
             logged.append((state, control, after))
             state = after
         states, controls, next_states = (np.array(part, float) for part in zip(*logged))
@@ -90,10 +90,10 @@ class Stepped:
         states, stayed = np.empty((flights, steps + 1, len(start))), np.empty(flights, bool)
         at_start, self.cut_short = self._mode_at(start, seed), 0
         for flight, path in enumerate(states):
-            path[:], over, info = stepping.reset(self._env, seed=None if flight else seed, options={"start": start})
+            path[:], over, info, _ = stepping.reset(self._env, seed=None if flight else seed, options={"start": start})
             modes, flown = {_mode(info) or (at_start if np.allclose(path[0], start, 1e-5, 1e-6) else None)}, 0
             while flown < steps and not over:
-                path[flown + 1 :], over, info = self._step(np.ravel(controls(flown, path[flown][None])))
+                path[flown + 1 :], over, info, _ = self._step(np.ravel(controls(flown, path[flown][None])))
                 modes.add(_mode(info))
                 flown += 1
             modes.discard(None)

@@ -1,5 +1,18 @@
 """Safe exploration: the only place where data flows back into the model."""
 
-from staymode.exploration.records import BeliefMap, Episode, Exploration
+from staymode.exploration.criteria import CRITERIA, Criterion, Gating
+from staymode.exploration.records import BeliefMap, Episode, Exploration, Status
+from staymode.exploration.strategies import STRATEGIES, Situation, Strategy
 
-__all__ = ["BeliefMap", "Episode", "Exploration"]
+__all__ = [
+    "CRITERIA",
+    "STRATEGIES",
+    "BeliefMap",
+    "Criterion",
+    "Episode",
+    "Exploration",
+    "Gating",
+    "Situation",
+    "Status",
+    "Strategy",
+]

@@ -1,137 +1,223 @@
-"""What an explorer believes: a model that is updated after every step and refitted after every episode."""
+"""What an explorer believes, brought up to date after every step in a few milliseconds, with nothing to compile."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from staymode.data import Floats, Transitions
-from staymode.errors import InputError
-from staymode.model import GatePrior, Model
-from staymode.model.gating import regate
-from staymode.model.learning import fit_system
-from staymode.model.system import Nominal
-from staymode.obstacles import Obstacles
-from staymode.rollout.setting import Limits, Setting, checked_limits
+from staymode.exploration.coordinates import Coordinates
+from staymode.exploration.corridor import Corridor
+from staymode.exploration.forecast import HISTORY, Dictionary, Forecast
+from staymode.exploration.grid import Grid
+from staymode.exploration.route import Routes, ground_costs
+from staymode.exploration.safe_set import SafeSet
+from staymode.exploration.surprises import Mask, evidence, quiet
+from staymode.exploration.task import Task
+from staymode.exploration.terrain import Terrain
+from staymode.model.runs import depths
 
-# The rows that a mode needs before its noise is known well enough to allow it.
-_ENOUGH_TO_JUDGE = 4
-
-
-@dataclass(frozen=True)
-class World:
-    """What stays the same throughout. `span` is the (2, inputs) range that sets the gate's scale."""
-
-    initial_data: Transitions
-    span: Floats
-    state_limits: Floats
-    control_limits: Floats
-    gate: GatePrior
-    nominal: Nominal | None
-    max_noise: Floats | None
-    seed: int
-    obstacles: Obstacles | None = None
-
-    def believe(self, data: Transitions) -> "Belief":
-        """Fit afresh. There is always an undesired mode, if only an empty one, for the next surprise."""
-        modes: int | str = "auto"
-        while True:
-            model = fit_system(
-                data, self.nominal, modes=modes, seed=self.seed, gate=self.gate, span=self.span, wary=True
-            )
-            desired = _like_home(model, data, int(model.responsibilities(self.initial_data).sum(axis=0).argmax()))
-            for mode, expert in enumerate(model.mixture.experts if self.max_noise is not None else []):
-                noise = np.sqrt(expert.noise) * model.mixture.scaling.output_scale
-                if expert.count >= _ENOUGH_TO_JUDGE - 0.5 and (noise <= self.max_noise).all():
-                    desired.add(mode)
-            if len(desired) < model.modes:
-                return Belief(self, model, data, tuple(sorted(desired)))
-            modes = model.modes + 1
-
-
-def _like_home(model: Model, data: Transitions, home: int) -> set[int]:
-    """The start's mode, and any whose rows it would have predicted as well as its own: a quieter kind of calm."""
-    prediction, modes = model.predict(data.states, data.controls), model.responsibilities(data).argmax(axis=1)
-    errors = data.schema.difference(data.next_states, prediction.expert_means[:, home]) ** 2
-    errors /= prediction.noise_variances[home]
-    return {home} | {int(mode) for mode in set(modes) if errors[modes == mode].mean(axis=0).max() < 1.5}
+CALM, TOLERATED, DISTURBED = range(3)
+# The evidence updates that a first fit takes. Later fits start from the last, and take one.
+_FIRST_SWEEPS = 12
+# If the present predicts all but this share of an increment, the past could only mend the regression's own faults.
+_NEAR_ENOUGH = 0.02
+# In resolutions. The start is in the desired mode by assumption, and so is the ground this near it.
+_HOME = 0.5
+# As multiples of the evidence that makes a surprise: a row that teaches the forecast nothing, and one that is no
+# fault of the forecast's wherever it lies.
+_DOUBTFUL, _WILD = 0.7, 30.0
+# In resolutions, how near a calm row must be to speak for a surprise's ground.
+_SAME_GROUND = 0.4
+# New calm rows change the routes only a little, so those are found afresh after so many, or when a hazard changes.
+_ROUTES_LAST = 4
 
 
 @dataclass(frozen=True)
 class Belief:
-    world: World
-    model: Model
+    """The transitions so far, each one's label, and what follows from those.
+
+    labels: `CALM`; `TOLERATED`, for another mode that is quiet enough to allow; or `DISTURBED`.
+    trusted: the rows that are so plainly calm that the forecast learns from them.
+    forecast: the calm dynamics. safe_set: where they are known to hold. routes: the ways to the target.
+    """
+
+    task: Task
+    terrain: Terrain
     data: Transitions
-    desired: tuple[int, ...]
+    labels: NDArray[np.intp]
+    trusted: Mask
+    forecast: Forecast
+    safe_set: SafeSet
+    routes: Routes
 
-    def setting(self, state: Floats) -> Setting:
-        world = self.world
-        bounds = world.control_limits, world.state_limits
-        return Setting(self.model, state, self.desired, *bounds, np.zeros(0), obstacles=world.obstacles)
-
-    def judge(self, step: Transitions) -> tuple[bool, bool]:
-        """Whether a transition looks like an undesired mode, and whether it can be learned from.
-
-        A step that a wall cut short shows nothing of the dynamics, unless it is a surprise even so.
-        """
-        walls = self.world.state_limits
-        stopped = np.isclose(step.next_states, walls, rtol=0, atol=1e-7 * np.ptp(self.model.state_limits, axis=0)).any(
-            axis=0
-        )
-        stopped &= ~np.array(self.model.schema.is_angle)
-        if stopped.any():
-            expected = self.model.predict(step.states, step.controls).expert_means[:, self.desired[0]]
-            # Where the desired mode would have gone past the wall too, the wall is no surprise.
-            past = stopped & ((expected < walls[0]) | (expected > walls[1]))
-            step = Transitions.from_inputs(step.inputs, np.where(past, expected, step.next_states), step.schema)
-        shares = self.model.mixture.explain(*self.model.rows(step))[1][0]
-        surprise = bool(shares[list(self.desired)].sum() < 0.5)
-        return surprise, surprise or not stopped.any()
-
-    def supposing_safe(self, state: Floats) -> "Belief":
-        """The belief if `state` is in the desired mode, which only the step from it will show.
-
-        The chance constraint (4.41) is conditional on that.
-        """
-        mixture = self.model.mixture
-        inputs = np.concatenate([state, np.clip(0, *self.world.control_limits)])[None]
-        shares = np.append(self.model.mode_probabilities(*np.hsplit(inputs, [len(state)])), 0)
-        shares *= np.isin(np.arange(len(shares)), self.desired)
-        if shares.sum() < 0.5:
-            return self
-        mixture = regate(mixture, mixture.scaling.features(inputs), shares[None] / shares.sum(), extend=True)
-        return replace(self, model=replace(self.model, mixture=mixture))
+    @classmethod
+    def of(cls, task: Task, data: Transitions) -> "Belief":
+        """From the first transitions, which set the coordinates and the scales."""
+        ends = np.array([task.start, task.target])
+        coordinates = Coordinates.of(data, ends, task.state_limits, task.resolution, task.places)
+        terrain, rows = Terrain(task, Grid(coordinates)), _Rows(task, coordinates, data)
+        context = np.vstack([data.inputs[:, len(task.start) + len(task.rest) :], task.context])
+        inputs = np.hstack([task.control_limits, [context.min(axis=0), context.max(axis=0)]])
+        usual = np.sqrt((rows.increments**2).mean(axis=0)) + 1e-12
+        steps = np.append(3 * usual, np.abs(task.control_limits).max(axis=0))
+        physics = terrain.known_increments if task.known_step else None
+        for history in (0, HISTORY) if task.history is None else (task.history,):
+            forecast = Forecast.prior(Dictionary.of(coordinates, inputs, steps, history), physics, usual)
+            forecast = forecast.refitted(*rows.regression(forecast), ~rows.stopped, _FIRST_SWEEPS)[0]
+            if (forecast.noise < (_NEAR_ENOUGH * usual) ** 2).all():
+                break
+        if forecast.remembers and not coordinates.has_rates:
+            forecast = forecast.anchored()
+        return _updated(task, terrain, data, np.zeros(len(data), np.intp), np.ones(len(data), bool), forecast, None)
 
     def updated(self, step: Transitions) -> "Belief":
-        other = max(set(range(self.model.modes)) - set(self.desired))
-        return replace(self, model=self.model.update(step, surprises=other), data=self.data + step)
+        """With one more transition. Every earlier one is judged afresh too."""
+        # A step is held out until it has been judged.
+        return _updated(
+            self.task,
+            self.terrain,
+            self.data + step,
+            np.append(self.labels, DISTURBED),
+            np.append(self.trusted, False),
+            self.forecast,
+            self,
+        )
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return self.terrain.grid.coordinates
+
+    @cached_property
+    def _rows(self) -> "_Rows":
+        return _Rows(self.task, self.coordinates, self.data)
+
+    @property
+    def stopped(self) -> Mask:
+        """The steps that a limit cut short, which show nothing of the dynamics."""
+        return self._rows.stopped
+
+    @property
+    def surprises(self) -> Mask:
+        """The steps that were in an undesired mode, or unsafe."""
+        return (self.labels == DISTURBED) | self._rows.unsafe
+
+    @property
+    def way_is_open(self) -> bool:
+        """Whether any route from the start to the target keeps clear of the known hazards."""
+        return self.routes.is_open(self.terrain.home)
+
+    @cached_property
+    def _corridor(self) -> Corridor:
+        return Corridor.of(self.terrain, self.routes, self.safe_set)
+
+    def corridor_from(self, point: Floats) -> Corridor | None:
+        """None until calm rows lie all along some way from a place to the target."""
+        corridor = replace(self._corridor, origin=point)
+        return corridor if corridor.known else None
+
+    @cached_property
+    def corridor(self) -> Corridor | None:
+        """That from the start."""
+        return self.corridor_from(self.terrain.home)
+
+    @property
+    def at_home(self) -> Mask:
+        """The steps from so near the start that they can't be in another mode."""
+        return _at_home(self.terrain, self._rows)
+
+    @property
+    def has_momentum(self) -> bool:
+        """Whether anything but the place and the control decides the next place."""
+        return self.forecast.remembers or len(self.coordinates.places) < len(self.coordinates.is_angle)
+
+    def memory(self, observation: Floats) -> Floats:
+        """The past steps, latest first, if the last one ended at `observation`. Otherwise the system is at rest."""
+        return self._rows.memory(self.forecast, observation)
 
 
-def bounds_for(
-    data: Transitions, start: Floats, target: Floats, state_limits: Limits, control_limits: Limits
-) -> tuple[Floats, Floats, Floats, Floats | None]:
-    """The span to scale by, the state limits, the control limits, and a resolution if the usual one won't do.
+def _updated(
+    task: Task,
+    terrain: Terrain,
+    data: Transitions,
+    labels: NDArray[np.intp],
+    trusted: Mask,
+    forecast: Forecast,
+    last: Belief | None,
+) -> Belief:
+    coordinates, grid = terrain.grid.coordinates, terrain.grid
+    rows = _Rows(task, coordinates, data)
+    design, y = rows.regression(forecast)
+    forecast, errors = forecast.refitted(design, y, trusted & ~rows.stopped)
+    misses = y - design @ forecast.weights.T
+    # A limit can only shorten a step, so one that was expected to go farther is no surprise.
+    errors[rows.at_limits * misses < 0] = 0
+    points = coordinates.located(rows.states)
+    proof, at_home = evidence(errors, depths(data) > 0, trusted), _at_home(terrain, rows)
+    # Rows at home always teach the forecast, or a poor first fit could go on rejecting the rows that would mend it.
+    labels, trusted = DISTURBED * (proof > 1), (proof < _DOUBTFUL) | (at_home & (proof < _WILD))
+    if forecast.remembers:
+        labels[_outvoted(points, proof, depths(data) > 0)] = CALM
+    trusted |= not (trusted & ~rows.stopped).any()
+    if task.max_noise is not None:
+        own = np.flatnonzero(labels)
+        labels[own[quiet(misses[own], task.max_noise[np.append(coordinates.plain, coordinates.circles[:, 0])])]] = (
+            TOLERATED
+        )
+    bad = ((labels == DISTURBED) & ~at_home) | rows.unsafe
+    hazards = np.vstack([points[bad], coordinates.located(coordinates.states(data.next_states[rows.unsafe]))])
+    if last is not None and np.array_equal(labels[:-1], last.labels) and not bad[-1]:
+        safe_set = replace(last.safe_set, calm=np.minimum(last.safe_set.calm, grid.distances(points[-1:])))
+        if len(data) % _ROUTES_LAST:
+            return Belief(task, terrain, data, labels, trusted, forecast, safe_set, last.routes)
+    else:
+        safe_set = SafeSet.of(grid, np.vstack([points[~bad], terrain.home]), hazards)
+    routes = Routes.at(safe_set, ground_costs(safe_set, terrain.clearance), terrain.goals(data), terrain.blocked)
+    return Belief(task, terrain, data, labels, trusted, forecast, safe_set, routes)
 
-    A tenth of a range that is unbounded, or vast beside the task, would hide every patch on the way. Such a state
-    takes its span and resolution from the task's size.
-    """
-    if not len(data):
-        raise InputError("initial_data has no rows; exploring starts from a few dozen transitions near the start.")
-    walls = checked_limits("state_limits", state_limits, np.outer([-np.inf, np.inf], np.ones(len(start))))
-    # Environments often stand the largest float32 in for infinity.
-    walls = np.where(np.abs(walls) < 1e30, walls, [[-np.inf], [np.inf]])
-    if ((target < walls[0]) | (target > walls[1])).any():
-        raise InputError(f"The target {target.tolist()} lies outside the state limits {walls.tolist()}.")
-    known = np.vstack([data.states, start, target])
-    low, high = np.nanmin(known, axis=0), np.nanmax(known, axis=0)
-    widths = walls[1] - walls[0]
-    units = np.where(np.isfinite(widths), widths, np.ptp(data.states, axis=0)) + 1e-12
-    # The task's size, as the side of a box that has the limits' proportions, or else the first data's.
-    shares = (high - low) / units
-    size = units * np.where(np.isfinite(widths), shares[np.isfinite(widths)].max(initial=0), shares.max())
-    vast = (widths > 4 * size) & ~np.array(data.schema.is_angle)
-    span = np.where(vast, np.clip((low + high) / 2 + np.outer([-1.5, 1.5], size), *walls), walls)
-    span = np.where(np.isfinite(span), span, [[-np.pi], [np.pi]])
-    controls = data.inputs[:, len(start) :]
-    reach = checked_limits("control_limits", control_limits, np.array([controls.min(axis=0), controls.max(axis=0)]))
-    resolution = np.where(vast, size / 8, np.ptp(span, axis=0) / 10) if vast.any() else None
-    return np.hstack([span, reach]), walls, reach, resolution
+
+def _outvoted(points: Floats, proof: Floats, follows_on: Mask) -> Mask:
+    """The slight surprises on ground that other passes found calm. With memory, errors outlast what caused them."""
+    outvoted = (proof > 1) & (proof < _WILD)
+    # A push shows late, so the rows just before a surprise have no vote.
+    voters = np.flatnonzero(np.convolve(proof > _DOUBTFUL, np.ones(7), "same")[: len(proof)] == 0)
+    near = np.linalg.norm(points[outvoted, None] - points[voters], axis=2) < _SAME_GROUND
+    outvoted[outvoted] = near.sum(axis=1) >= 2
+    return outvoted
+
+
+def _at_home(terrain: Terrain, rows: "_Rows") -> Mask:
+    coordinates = terrain.grid.coordinates
+    return np.linalg.norm(coordinates.offsets(coordinates.located(rows.states), terrain.home), axis=1) < _HOME
+
+
+class _Rows:
+    """Transitions in an explorer's coordinates."""
+
+    def __init__(self, task: Task, coordinates: Coordinates, data: Transitions) -> None:
+        self._task, self._data = task, data
+        self.states, after = coordinates.states(data.states), coordinates.states(data.next_states)
+        self.increments, self.inputs = coordinates.difference(after, self.states), data.inputs[:, len(task.start) :]
+        near = np.abs(after[:, None] - coordinates.limits) < 1e-6 * coordinates.resolution
+        self.at_limits = near[:, 1] * 1.0 - near[:, 0]
+        self.stopped = np.count_nonzero(self.at_limits, axis=1) > 0
+        self.unsafe = np.zeros(len(data), bool) if data.unsafe is None else data.unsafe
+
+    def regression(self, forecast: Forecast) -> tuple[Floats, Floats]:
+        """The design, and what it is to predict."""
+        memories = self._memories(forecast, np.arange(len(self.states)), depths(self._data))
+        known = forecast.physics(self.states, self.inputs[:, : len(self._task.rest)]) if forecast.physics else 0
+        return forecast.dictionary.design(self.states, self.inputs, memories), self.increments - known
+
+    def memory(self, forecast: Forecast, observation: Floats) -> Floats:
+        depth = (depths(self._data)[-1:] + 1) * np.array_equal(observation, self._data.next_states[-1])
+        return self._memories(forecast, np.array([len(self.states)]), depth)[0]
+
+    def _memories(self, forecast: Forecast, rows: NDArray[np.intp], depth: NDArray[np.intp]) -> Floats:
+        """Before its run began, the system is taken to have been at rest."""
+        rest = np.append(np.zeros(self.states.shape[1]), self._task.rest)
+        moves, dictionary = np.hstack([self.increments, self.inputs[:, : len(self._task.rest)]]), forecast.dictionary
+        lags = 1 + np.arange((len(dictionary.centre) - dictionary.present) // len(rest))
+        past = np.where((depth[:, None] >= lags)[..., None], moves[(rows[:, None] - lags).clip(0)], rest)
+        return past.reshape(len(rows), len(lags) * len(rest))

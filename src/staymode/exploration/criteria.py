@@ -1,68 +1,99 @@
-"""What visiting some places would teach about the gate. Each criterion maps (T, G) gate points to nats."""
+"""What visiting some places would teach about where the desired mode holds."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import entr
+from scipy.special import entr, ndtr
 
-from staymode.model.gate import expected_log_probabilities
-from staymode.numerics.runtime import Array
-from staymode.rollout.dynamics import Dynamics
-
-Criterion = Callable[[Dynamics, Array], Array]
+from staymode.data import Floats
+from staymode.model.gate_fit import SHARPEST
 
 # As a share of the prior variance. Without it, two visits to one spot would have infinitely low entropy.
 _NUGGET = 0.01
 
 
-def joint_entropy(dynamics: Dynamics, points: Array) -> Array:
-    """The entropy of the desired mode's gating function at all the points together (6.2a), up to a constant."""
-    gp = dynamics.gate.gp
-    covariance = gp.covariance(points)[jnp.minimum(dynamics.modes[0], len(gp.mean) - 1)] / gp.signal_variance[0]
-    return jnp.log(jnp.diag(jnp.linalg.cholesky(covariance + _NUGGET * jnp.eye(len(points))))).sum()
+class Gating(NamedTuple):
+    """A Gaussian belief about the gating function at T places. The desired mode holds where it is positive.
 
-
-def factorised_entropy(dynamics: Dynamics, points: Array) -> Array:
-    """The same for each point alone, summed. It doesn't notice when the points repeat each other."""
-    return jax.vmap(lambda point: joint_entropy(dynamics, point[None]))(points).sum()
-
-
-def _entropy(mean: Array, variance: Array) -> Array:
-    return entr(jnp.exp(expected_log_probabilities(mean, variance)) + 1e-12).sum()
-
-
-def indicator_entropy(dynamics: Dynamics, points: Array) -> Array:
-    """The entropy of the mode indicator, which stays high on a boundary however well it is known."""
-    return _entropy(*dynamics.gate.gp.predict(points))
-
-
-def bald(dynamics: Dynamics, points: Array) -> Array:
-    """The mutual information between the mode indicator and the gating functions (6.13).
-
-    The expected entropy is Houlsby's closed form, for the contest between the two likeliest modes.
+    mean: (..., T). covariance: (..., T, T). On ground that nothing is known of, the mean is 0 and the variance 1.
     """
-    mean, variance = dynamics.gate.gp.predict(points)
-    lead, spread = mean[:, 0], variance[:, 0]
-    if mean.shape[1] > 1:
-        best, which = jax.lax.top_k(mean, 2)
-        lead = (best[:, 0] - best[:, 1]) * np.sqrt(np.pi / 8)
-        spread = jnp.take_along_axis(variance, which, axis=1).sum(axis=1) * np.pi / 8
-    width = np.pi * np.log(2) / 2
-    expected = np.log(2) * jnp.sqrt(width / (spread + width)) * jnp.exp(-0.5 * lead**2 / (spread + width))
-    return _entropy(mean, variance) - expected.sum()
+
+    mean: Floats
+    covariance: Floats
+
+    @property
+    def variance(self) -> Floats:
+        return np.diagonal(self.covariance, axis1=-2, axis2=-1)
 
 
-def nothing(dynamics: Dynamics, points: Array) -> Array:
-    """Greedy exploration: head for the target."""
-    return jnp.zeros(())
+class Criterion(ABC):
+    """How informative a path is. Write `information` in NumPy, and pass an instance as `criterion`.
+
+    >>> class Variance(Criterion):
+    ...     def information(self, gating):
+    ...         return gating.variance.sum(axis=-1)
+    >>> Variance().information(Gating(np.zeros((1, 3)), np.eye(3)[None]))
+    array([3.])
+    """
+
+    @abstractmethod
+    def information(self, gating: Gating) -> Floats:
+        """The (S,) worth of S paths, from the belief at T places along each: about a nat for each place that is new.
+
+        Only the differences between paths matter.
+        """
+
+
+class JointEntropy(Criterion):
+    """The entropy of the gating function at all the places together (6.2a): ½ log det Σ, up to a constant.
+
+    >>> once, twice = np.eye(2), np.ones((2, 2))
+    >>> JointEntropy().information(Gating(np.zeros((2, 2)), np.array([once, twice]))).round(1)
+    array([ 0. , -2. ])
+    """
+
+    def information(self, gating: Gating) -> Floats:
+        factor = np.linalg.cholesky(gating.covariance + _NUGGET * np.eye(gating.mean.shape[-1]))
+        return np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+class FactorisedEntropy(Criterion):
+    """Σ ½ log σ², the entropy at each place alone. It doesn't notice when the places repeat each other."""
+
+    def information(self, gating: Gating) -> Floats:
+        return 0.5 * np.log(gating.variance + _NUGGET).sum(axis=-1)
+
+
+class IndicatorEntropy(Criterion):
+    """Σ H[Pr(desired mode)], the entropy of the mode itself. It stays high on a boundary however well that is known."""
+
+    def information(self, gating: Gating) -> Floats:
+        chance = ndtr(gating.mean / np.sqrt(SHARPEST**-2 + gating.variance))
+        return (entr(chance) + entr(1 - chance)).sum(axis=-1)
+
+
+class Bald(Criterion):
+    """The mutual information between the mode and the gating function (6.13), by Houlsby's closed form."""
+
+    def information(self, gating: Gating) -> Floats:
+        width = np.pi * np.log(2) / 2 / SHARPEST**2
+        spread = gating.variance + width
+        expected = np.log(2) * np.sqrt(width / spread) * np.exp(-0.5 * gating.mean**2 / spread)
+        return IndicatorEntropy().information(gating) - expected.sum(axis=-1)
+
+
+class Greedy(Criterion):
+    """Nothing is worth a detour: head for the target."""
+
+    def information(self, gating: Gating) -> Floats:
+        return np.zeros(gating.mean.shape[:-1])
 
 
 CRITERIA: dict[str, Criterion] = {
-    "joint": joint_entropy,
-    "factorised": factorised_entropy,
-    "indicator": indicator_entropy,
-    "bald": bald,
-    "none": nothing,
+    "joint": JointEntropy(),
+    "factorised": FactorisedEntropy(),
+    "indicator": IndicatorEntropy(),
+    "bald": Bald(),
+    "none": Greedy(),
 }

@@ -1,77 +1,160 @@
 """Exploring a Gymnasium environment, through `reset` and `step` alone."""
 
+import os
 from collections.abc import Callable
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
-from staymode.data import Transitions, as_count
+from staymode.data import Floats, Schema, Transitions, as_count
 from staymode.errors import InputError
-from staymode.exploration import stepping
+from staymode.exploration.criteria import Criterion
 from staymode.exploration.explorer import Explorer
-from staymode.exploration.records import Exploration
+from staymode.exploration.records import Episode, Exploration
+from staymode.exploration.stepping import Outcome
+from staymode.exploration.stock import Stock
+from staymode.exploration.strategies import Strategy
+from staymode.model import GatePrior
+from staymode.model.learning import Experts
+from staymode.model.system import Nominal
+from staymode.obstacles.collection import Avoid
+from staymode.obstacles.constraint import Constraints
 from staymode.planning.problem import Target
+from staymode.problem import UserCost
+from staymode.rollout.setting import Limits
+
+# The resets that stand for a start that varies. No episode begins at any but the first, so they test the policy fairly.
+_STARTS = 10
 
 
 def explore(
     env: gym.Env,
-    initial_data: Transitions,
-    target: Target,
+    initial_data: Transitions | Schema | None = None,
+    target: Target | None = None,
     delta: float = 0.2,
     seed: int = 0,
     *,
+    state_limits: Limits = None,
+    control_limits: Limits = None,
+    step_risk: float | None = 0.2,
+    episode_steps: int | None = None,
+    max_episodes: int = 30,
+    strategy: str | Strategy = "adaptive",
+    criterion: str | Criterion = "joint",
+    max_noise: ArrayLike | None = None,
+    journal: str | os.PathLike[str] | None = None,
+    horizon: int | None = None,
+    feedback: bool | None = None,
+    tolerance: ArrayLike | None = None,
+    cost: UserCost | None = None,
+    avoid: Avoid = None,
+    vehicle_radius: float = 0.0,
+    constraints: Constraints = None,
+    context: ArrayLike | None = None,
+    resolution: ArrayLike | None = None,
+    history: int | str = "auto",
+    experts: Experts = None,
+    gate: GatePrior | None = None,
+    nominal: Nominal | None = None,
+    on_episode: Callable[[Episode], None] | None = None,
     on_step: Callable[[], object] | None = None,
-    **options: Any,
 ) -> Exploration:
     """Explore `env` until a plan from its start to `target` is certified, or it is plain that none will be.
 
-    `initial_data` are a few dozen transitions from around the start, in the desired mode. The observation is
-    the state. Limits default to the environment's spaces. `options` are `Explorer`'s, and `on_step` is called
-    after every step.
+    The observation is the state. Limits default to the environment's spaces, and `target` to the goal in a Dict
+    observation. A step is unsafe if `info["cost"]` is positive, or if it terminates short of the target. If resets
+    vary, the result holds a policy too. `on_step` is called after every step, and the other options are `Explorer`'s.
+
+    >>> import staymode.envs
+    >>> result = explore(gym.make("staymode/Room1-v0", exploring=True), target=[1.2, 2.8])  # doctest: +SKIP
+    >>> result.status == "certified"  # doctest: +SKIP
+    True
     """
-    states, controls = (_box(env, name) for name in ("observation_space", "action_space"))
-    if isinstance(initial_data, Transitions):
-        widths = len(initial_data.schema.state), len(initial_data.schema.control)
-        if widths != (states.low.size, controls.low.size):
-            raise InputError(
-                f"The environment has {states.low.size} states and {controls.low.size} controls, "
-                f"but initial_data has {widths[0]} and {widths[1]}."
-            )
-        logged, stepped = initial_data.schema.dt, stepping.step_seconds(env)
-        if logged and stepped and abs(logged / stepped - 1) > 0.02:
-            raise InputError(f"The initial data's step is {logged:g} s, but the environment's is {stepped:g} s.")
-    for name, space in (("state_limits", states), ("control_limits", controls)):
-        if options.get(name) is None:
-            options[name] = space.low.ravel(), space.high.ravel()
-    state = stepping.reset(env, seed=as_count("seed", seed, 2**63, least=0)).state
-    explorer = Explorer(initial_data, state, target, delta=delta, seed=seed, **options)
-    while not explorer.done:
-        if explorer.episodes:
-            # A seed for each episode, so that a resumed run meets fresh noise.
-            own_seed = int(np.random.default_rng([seed, len(explorer.episodes)]).integers(2**31))
-            state = stepping.reset(env, seed=own_seed).state
-        ended = False
-        while not (ended or explorer.episode_over):
-            control = np.clip(
-                explorer.ask(state).reshape(controls.shape).astype(controls.dtype),
-                controls.low,
-                controls.high,
-            )
-            after, ended, _ = stepping.step(env, control.copy())
-            explorer.tell(state, control.ravel(), after)
-            state = after
+    stock = Stock(env, as_count("seed", seed, 2**63, least=0))
+    if target is None and stock.goal is None:
+        raise InputError("Give a target (--target), since the environment's observations hold no desired_goal.")
+    explorer = Explorer(
+        stock.checked(initial_data),
+        _starts(stock, seed),
+        stock.goal if target is None else target,  # type: ignore[arg-type]
+        delta=delta,
+        seed=seed,
+        state_limits=stock.state_limits if state_limits is None else state_limits,
+        control_limits=stock.control_limits if control_limits is None else control_limits,
+        step_risk=step_risk,
+        episode_steps=episode_steps,
+        max_episodes=max_episodes,
+        strategy=strategy,
+        criterion=criterion,
+        max_noise=max_noise,
+        journal=journal,
+        horizon=horizon,
+        feedback=feedback,
+        tolerance=tolerance,
+        cost=cost,
+        avoid=avoid,
+        vehicle_radius=vehicle_radius,
+        constraints=constraints,
+        context=context,
+        resolution=resolution,
+        history=history,
+        experts=experts,
+        gate=gate,
+        nominal=nominal,
+        on_episode=on_episode,
+    )
+    outcome = _taken_up(stock, explorer, seed)
+    while outcome or not explorer.done:
+        outcome = outcome or stock.reset(_seed_for(stock, explorer, seed, len(explorer.episodes)))
+        while not (outcome.ended or explorer.episode_over):
+            state = outcome.state
+            control = stock.action(explorer.ask(state))
+            outcome = stock.step(control)
+            explorer.tell(state, control.ravel(), outcome.state, unsafe=stock.is_unsafe(outcome, explorer.target))
             if on_step:
                 on_step()
         explorer.finish_episode()
+        outcome = None
     return explorer.result()
 
 
-def _box(env: gym.Env, name: str) -> gym.spaces.Box:
-    space = getattr(env, name, None)
-    if not isinstance(space, gym.spaces.Box) or not np.issubdtype(space.dtype, np.floating):
-        hint = "; gymnasium.wrappers.FlattenObservation may help" * isinstance(
-            space, gym.spaces.Dict | gym.spaces.Tuple
-        )
-        raise InputError(f"The environment's {name} must be a Box of floats, but it is {space}{hint}.")
-    return space
+def _own_seed(seed: int, *key: int) -> int:
+    return int(np.random.default_rng([seed, *key]).integers(2**31))
+
+
+def _starts(stock: Stock, seed: int) -> Floats:
+    """The first reset's state, and others if a second reset gives another."""
+    starts = [stock.first]
+    for number in range(1, _STARTS):
+        starts.append(stock.reset(_own_seed(seed, 0, number)).state)
+        if np.array_equal(starts[1], starts[0]):
+            break
+    stock.starts = np.array(starts)
+    return stock.starts
+
+
+def _seed_for(stock: Stock, explorer: Explorer, seed: int, episode: int) -> int:
+    """A seed for each episode, so that a resumed run meets the same noise. Only the first one gives the first start."""
+    again = stock.starts_vary and explorer.wants_first_start
+    return seed if again or not episode else _own_seed(seed, episode)
+
+
+def _taken_up(stock: Stock, explorer: Explorer, seed: int) -> Outcome | None:
+    """Bring a simulator back to where an interrupted episode broke off, if its seed and its controls do that."""
+    if (steps := explorer.interrupted) is None:
+        return None
+    assert steps.controls is not None
+    for own in dict.fromkeys(
+        [seed, _own_seed(seed, len(explorer.episodes) - 1)][:: -1 if len(explorer.episodes) > 1 else 1]
+    ):
+        outcome = stock.reset(own)
+        for state, control in zip(steps.states, steps.controls):
+            if outcome.ended or not np.array_equal(outcome.state, state):
+                break
+            outcome = stock.step(stock.action(control))
+        else:
+            if np.array_equal(outcome.state, steps.next_states[-1]):
+                explorer.go_on()
+                return outcome
+    return None

@@ -1,40 +1,35 @@
 """The exploring loop (Algorithm 2) in ask-and-tell form, for hardware or any simulator."""
 
 import os
-import time
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
 from staymode.certificate.whole_path import checked_delta
-from staymode.data import Floats, Transitions, as_count, as_probability, as_rows, as_vector
-from staymode.errors import InputError, require_choice
-from staymode.exploration.adaptive import Adaptive
-from staymode.exploration.belief import Belief, World, bounds_for
-from staymode.exploration.criteria import CRITERIA
-from staymode.exploration.journal import Entry, Journal, task_of
-from staymode.exploration.modeopt import open_loop_episode
-from staymode.exploration.records import BeliefMap, Episode, Exploration
-from staymode.exploration.scout import WALL, Scout
-from staymode.exploration.strategy import Brief
+from staymode.data import Floats, Schema, Transitions, as_count, as_rows, as_vector
+from staymode.errors import InputError
+from staymode.exploration.criteria import CRITERIA, Criterion
+from staymode.exploration.journal import Entry, Journal, closing_entry, entry_for, replay, task_of
+from staymode.exploration.modelling import Fitting
+from staymode.exploration.progress import all_cells
+from staymode.exploration.records import Episode, Exploration, Status
+from staymode.exploration.review import Wanted
+from staymode.exploration.run import Run
+from staymode.exploration.strategies import STRATEGIES, Strategy
+from staymode.exploration.task import Task, chosen, no_data
 from staymode.model import GatePrior
+from staymode.model.learning import Experts
 from staymode.model.priors import positive
 from staymode.model.system import Nominal
 from staymode.numerics.runtime import numerical
-from staymode.obstacles.collection import Avoid, Obstacles
-from staymode.planning.planner import METHODS, solve_problem
-from staymode.planning.problem import Problem, Target, target_vector
-from staymode.planning.roadmap import Roadmap
-from staymode.problem import route_axes
+from staymode.obstacles.collection import Avoid
+from staymode.obstacles.constraint import Constraints
+from staymode.planning import Plan
+from staymode.planning.problem import Target
+from staymode.problem import UserCost
 from staymode.rollout.setting import Limits
-
-STRATEGIES = ("adaptive", "modeopt")
-# Episodes running in which the same obstacle must stand before it is the verdict.
-_CONFIRMATIONS = 3
 
 
 class Explorer:
@@ -43,22 +38,34 @@ class Explorer:
     While not `done`: put the system at the start; until `episode_over`, `ask` for a control and `tell` what
     happened (or `ask_episode` for all the controls at once); then `finish_episode`.
 
-    state_limits, control_limits: (low, high). The gate takes its scale from the first.
-    delta: the whole-path risk that the final plan must be certified for.
+    initial_data: transitions from around the start, in the desired mode. With None, or a `Schema` that only names the
+        columns and angles, the explorer gathers its own.
+    start: a state. Or (N, D) samples of a start that varies, to get a policy too; the plan is from the first.
+    state_limits, control_limits: (low, high). The first set the size of the smallest patch, unless `resolution` does.
+    delta: the whole-path risk that the result must be certified for.
     step_risk: the most risk, under the belief, that a step may take while exploring. None for no limit.
-    strategy: "adaptive" learns and replans at every step. "modeopt" is the thesis's, with open-loop episodes.
-    criterion: what counts as informative: "joint", "factorised", "indicator", "bald" or "none".
-    max_noise: also allow any mode whose noise, as a standard deviation of each state, is found to be under this.
+    episode_steps: the most steps in an episode. By default each is as long as its task needs.
+    strategy: "adaptive", the thesis's open-loop "modeopt", or a `Strategy`.
+    criterion: what counts as informative: "joint", "factorised", "indicator", "bald", "none", or a `Criterion`.
+    max_noise: also allow a mode whose noise, as a standard deviation of each state, is found to be under this.
     journal: a file to which every transition is saved as it arrives. If it exists, the run resumes from it.
-    horizon, feedback, tolerance: for the final plan, as for `plan`. resolution, nominal: as for `fit`.
-    avoid, vehicle_radius: known obstacles, as for `plan`. Exploring steps keep out of them too.
+    horizon, tolerance, cost: for the result, as for `plan`.
+    feedback: whether the plan is flown under feedback. By default it is, unless the system is a point with no memory.
+    avoid, vehicle_radius, constraints, context: as for `plan`. Exploring steps keep to them too.
+    resolution, history, experts, gate, nominal: as for `fit`.
     on_episode: called with each `Episode` as it finishes.
+
+    >>> explorer = Explorer(None, [0, 0], [2, 2], state_limits=(-3, 3), control_limits=([-1, -1], [1, 1]))
+    >>> control = explorer.ask([0, 0])
+    >>> explorer.tell([0, 0], control, 0.25 * control)
+    >>> bool(np.abs(control).max() < 0.2), explorer.episode_over
+    (True, False)
     """
 
     @numerical
     def __init__(
         self,
-        initial_data: Transitions,
+        initial_data: Transitions | Schema | None,
         start: ArrayLike,
         target: Target,
         *,
@@ -66,201 +73,192 @@ class Explorer:
         control_limits: Limits = None,
         delta: float = 0.2,
         step_risk: float | None = 0.2,
-        episode_steps: int = 15,
+        episode_steps: int | None = None,
         max_episodes: int = 30,
-        strategy: str = "adaptive",
-        criterion: str = "joint",
+        strategy: str | Strategy = "adaptive",
+        criterion: str | Criterion = "joint",
         max_noise: ArrayLike | None = None,
         journal: str | os.PathLike[str] | None = None,
-        horizon: int = 20,
-        feedback: bool = False,
+        horizon: int | None = None,
+        feedback: bool | None = None,
         tolerance: ArrayLike | None = None,
-        resolution: ArrayLike | None = None,
-        nominal: Nominal | None = None,
+        cost: UserCost | None = None,
         avoid: Avoid = None,
         vehicle_radius: float = 0.0,
+        constraints: Constraints = None,
+        context: ArrayLike | None = None,
+        resolution: ArrayLike | None = None,
+        history: int | str = "auto",
+        experts: Experts = None,
+        gate: GatePrior | None = None,
+        nominal: Nominal | None = None,
         seed: int = 0,
         on_episode: Callable[[Episode], None] | None = None,
     ) -> None:
-        if (
-            not isinstance(initial_data, Transitions)
-            or initial_data.controls is None
-            or initial_data.context is not None
-        ):
-            raise InputError("initial_data must be a staymode.Transitions with controls and without context.")
-        require_choice("strategy", strategy, STRATEGIES)
-        require_choice("criterion", criterion, CRITERIA)
-        self.schema, self.strategy, self._criterion = initial_data.schema, strategy, CRITERIA[criterion]
-        size = len(self.schema.state)
-        self.start, self.target = as_vector("start", start, size), target_vector(target, self.schema)
-        self.step_risk = 1.0 if step_risk is None else as_probability("step_risk", step_risk)
-        self.episode_steps = as_count("episode_steps", episode_steps, limits.HORIZON)
-        self.max_episodes = as_count("max_episodes", max_episodes, 10_000, least=0)
-        self._planning: dict[str, Any] = dict(
-            horizon=as_count("horizon", horizon, limits.HORIZON),
-            delta=checked_delta(delta),
-            feedback=feedback,
-            tolerance=None if tolerance is None else positive("tolerance", tolerance, size),
-            seed=as_count("seed", seed, 2**63, least=0),
+        starts = as_rows("start", start) if np.ndim(start) == 2 and np.size(start) else None
+        start = start if starts is None else starts[0]
+        data = initial_data if isinstance(initial_data, Transitions) else no_data(initial_data, start, control_limits)
+        gate = gate or GatePrior()
+        self._task = task = Task.of(
+            data,
+            start,
+            target,
+            state_limits=state_limits,
+            control_limits=control_limits,
+            context=context,
+            step_risk=step_risk,
+            criterion=chosen("criterion", criterion, CRITERIA, Criterion),
+            avoid=avoid,
+            vehicle_radius=vehicle_radius,
+            resolution=gate.lengthscales if resolution is None else resolution,
+            places=gate.inputs,
+            history=history,
+            nominal=nominal,
+            max_noise=max_noise,
+            constraints=constraints,
         )
-        self._on_episode = on_episode
-        noise = None if max_noise is None else positive("max_noise", max_noise, size)
-        span, walls, reach, finer = bounds_for(initial_data, self.start, self.target, state_limits, control_limits)
-        gate = GatePrior(lengthscales=finer if resolution is None else resolution)
-        obstacles = Obstacles.of(avoid, vehicle_radius, self.schema)
-        world = World(initial_data, span, walls, reach, gate, nominal, noise, seed, obstacles)
-
-        self.episodes: list[Episode] = []
-        self._steps: list[tuple[Transitions, bool]] = []
-        self._open_loop: Floats | None = None
-        self._dead_ends: list[Floats] = []
-        self._obstacles: list[str] = []
-        self._journal = None if journal is None else Journal(journal, task_of(initial_data, self.target))
-        self._belief = world.believe(self._replay(initial_data, self._journal.entries if self._journal else []))
-        self._review()
-        if self._steps:
-            self.finish_episode()
+        self.schema, self.start, self.target, self.step_risk = task.schema, task.start, task.target, task.step_risk
+        self.strategy = chosen("strategy", strategy, STRATEGIES, Strategy)
+        self.episode_steps = None if episode_steps is None else as_count("episode_steps", episode_steps, limits.HORIZON)
+        self.max_episodes = as_count("max_episodes", max_episodes, 10_000, least=0)
+        wanted = Wanted(
+            task.start[None] if starts is None else starts,
+            checked_delta(delta),
+            None if horizon is None else as_count("horizon", horizon, limits.HORIZON),
+            feedback,
+            None if tolerance is None else positive("tolerance", tolerance, len(task.start)),
+            cost,
+        )
+        fitting = Fitting(experts, gate, as_count("seed", seed, 2**63, least=0))
+        self._initial_data, self._on_episode = data, on_episode
+        self._run = Run(task, data, self.strategy, fitting, wanted, self.episode_steps)
+        self._journal = None if journal is None else Journal(journal, task_of(data, self.target))
+        replay(self._journal.entries if self._journal else [], self._run)
+        # Until the next call shows whether an interrupted episode goes on, it is taken to have ended.
+        self._in_flight = self._run.copy() if self._run.steps else None
+        if self._in_flight:
+            self._run.close(interrupted=True)
 
     @property
-    def status(self) -> str:
-        """A key of `records.VERDICTS`."""
-        recent = set(self._obstacles[-_CONFIRMATIONS:])
-        if self.plan.certified:
-            return "certified"
-        if len(self._obstacles) >= _CONFIRMATIONS and len(recent) == 1 and "" not in recent:
-            return recent.pop()
-        return "unfinished" if len(self.episodes) < self.max_episodes else self._obstacles[-1] or "budget"
+    @numerical
+    def status(self) -> Status:
+        return self._run.status(self.max_episodes)
 
     @property
     def done(self) -> bool:
-        return self.status != "unfinished"
+        return self.status is not Status.UNFINISHED
 
     @property
     def episode_over(self) -> bool:
-        return len(self._steps) >= (self.episode_steps if self._open_loop is None else len(self._open_loop))
+        return self._run.over
 
+    @property
+    def episodes(self) -> list[Episode]:
+        """Those that are finished."""
+        return list(self._run.episodes)
+
+    @property
+    def plan(self) -> Plan:
+        """The best one, as of the last finished episode."""
+        return self.result().plan
+
+    @property
+    def wants_first_start(self) -> bool:
+        """Where the starts vary: whether the next episode should begin at the first again, for the plan's sake."""
+        return not self._run.has_plan
+
+    @property
+    def episode_bound(self) -> int | None:
+        """The most episodes that the run can take after its first steps, whatever `max_episodes` is.
+
+        It is None until those steps have shown which states are places.
+        """
+        return all_cells(self._run.belief) if self._run.belief else None
+
+    @property
+    def interrupted(self) -> Transitions | None:
+        """The steps of the episode that a journal ends within, until `go_on` or a step has settled its fate."""
+        return self._in_flight.data[-self._in_flight.steps :] if self._in_flight else None
+
+    def go_on(self) -> None:
+        """Take up the `interrupted` episode. Asking from the very state at which it broke off does so too."""
+        self._run, self._in_flight = self._in_flight or self._run, None
+
+    @numerical
     def result(self) -> Exploration:
         """Where matters stood after the last finished episode."""
-        return Exploration(
-            self.plan, self._reviewed, tuple(self.episodes), self._belief.world.initial_data, self.status
-        )
+        if (review := self._run.review) is None:
+            raise InputError("There are too few transitions for a model yet; explore for a few dozen steps first.")
+        policy = review.policy if review.plan else None
+        return Exploration(review.plan, review.model, self._run.episodes, self._initial_data, self.status, policy)
 
     @numerical
     def ask(self, state: ArrayLike) -> Floats:
         """The control to apply in the measured `state`."""
-        if self.strategy == "modeopt" and self._open_loop is None:
-            self.ask_episode(state)
-        if self._open_loop is not None:
-            return self._open_loop[min(len(self._steps), len(self._open_loop) - 1)].copy()
-        here, surprised = as_vector("state", state, len(self.start)), bool(self._steps and self._steps[-1][1])
-        brief = self._brief(self._belief if surprised else self._belief.supposing_safe(here), here)
-        return self._user(brief, self._adaptive.control(brief, surprised))
+        here = self._settled(as_vector("state", state, len(self.start)))
+        if not self._run.is_ready_for(here):
+            self._run.decide(here)
+            self._record({"asked": here, "whole": False})
+        return self._run.control.copy()
 
     @numerical
     def ask_episode(self, state: ArrayLike | None = None) -> Floats:
         """A whole episode's controls (steps, U), to be flown open loop from `state` or the start."""
-        brief = self._brief(self._belief, self.start if state is None else as_vector("state", state, len(self.start)))
-        self._open_loop = self._user(brief, open_loop_episode(brief, self.episode_steps, self._unproven))
-        return self._open_loop.copy()
+        here = self._settled(self.start if state is None else as_vector("state", state, len(self.start)))
+        controls = self._run.decide_episode(here)
+        self._record({"asked": here, "whole": True})
+        return controls.copy()
 
     @numerical
-    def tell(self, state: ArrayLike, control: ArrayLike, next_state: ArrayLike) -> None:
-        """Hand back one transition, or rows of them in the order that they happened."""
-        size = len(self.start)
-        rows = as_rows("state", state, size), as_rows("control", control, len(self.schema.control))
-        data = Transitions(*rows, as_rows("next_state", next_state, size), schema=self.schema)
-        verdicts = [self._belief.judge(data[row]) for row in range(len(data))]
-        for row, (surprise, usable) in enumerate(verdicts):
-            self._steps.append((data[row], surprise))
-            self._record(
-                {
-                    "inputs": data.inputs[row],
-                    "next": data.next_states[row],
-                    "surprise": surprise,
-                    "usable": usable,
-                }
-            )
-        if (usable_rows := np.array([usable for _, usable in verdicts], dtype=bool)).any():
-            self._belief = self._belief.updated(data[usable_rows])
+    def tell(
+        self,
+        state: ArrayLike,
+        control: ArrayLike,
+        next_state: ArrayLike,
+        *,
+        unsafe: ArrayLike | None = None,
+        context: ArrayLike | None = None,
+    ) -> None:
+        """Hand back one transition, or rows of them in the order that they happened.
+
+        unsafe: whether it crashed, or otherwise went where it must not.
+        context: as it was measured, if that isn't the value that the explorer was given.
+        """
+        task, size = self._task, len(self.start)
+        states, controls = as_rows("state", state, size), as_rows("control", control, len(task.rest))
+        held = (
+            np.tile(task.context, (len(states), 1))
+            if context is None
+            else as_rows("context", context, len(task.context))
+        )
+        flags = np.atleast_1d(unsafe) if unsafe is not None and np.any(unsafe) else None
+        after = as_rows("next_state", next_state, size)
+        told = Transitions(states, controls, after, context=held, schema=self.schema, unsafe=flags)
+        for row in range(len(told)):
+            self._settled(states[row])
+            self._record(entry_for(told[row]))
+            self._run.learn(told[row])
 
     @numerical
     def finish_episode(self) -> Episode:
-        """Refit, and try for a certified plan."""
-        if not self._steps:
+        """Try for a certified plan if the way is known well enough, and make ready for the next episode."""
+        if not self._run.steps:
             raise InputError("There is no episode to finish: tell a transition first.")
-        before, began = self._belief, self._began
-        states = np.vstack([step.states for step, _ in self._steps])
-        stalled = self._reviewed.seen(states, before.world.control_limits.mean(axis=0)[None]).all()
-        probability = self.plan.certificate.probability
-        self._belief = before.world.believe(before.data)
-        self._review()
-        setting, failure = self._belief.setting(self.start), self.plan.failure
-        if failure and stalled and self.plan.certificate.probability < probability + 0.02:
-            self._dead_ends.append(setting.states.scaled(failure.state))
-        outcome = self.plan.certificate.probability, self.plan.certified, self.plan.states
-        episode = self._close(*outcome, BeliefMap.of(setting), time.perf_counter() - began)
-        figures = {name: getattr(episode, name) for name in ("probability", "certified", "route", "seconds")}
-        self._record({"episode": figures, "belief": asdict(episode.belief), "dead_ends": self._dead_ends})
+        episode = self._run.close()
+        self._record(closing_entry(episode))
         if self._on_episode:
             self._on_episode(episode)
         return episode
 
-    def _review(self) -> None:
-        """Plan under the present belief, note what stands in the way, and make ready for an episode."""
-        setting = self._belief.setting(self.start)
-        problem = Problem.of(setting, self.target, **self._planning)
-        self.plan, self._reviewed = solve_problem(problem, METHODS["inference"]), setting.model
-        self._scout = Scout(Roadmap(setting, problem.target), self._dead_ends)
-        worst = self._scout.prospect(setting, setting.origin).risks.max()
-        known = worst < self.step_risk and self.plan.reason == "out_of_reach"
-        self._obstacles.append("walled_off" if worst > WALL else "out_of_reach" if known else "")
-        path = setting.states.scaled(self.plan.states)
-        plausible = self._scout.trace(setting, path).risks.max() < min(self.step_risk, 0.3)
-        self._unproven = path if plausible and self.plan.reason != "out_of_reach" else None
-        self._adaptive = Adaptive(self._unproven)
-        self._began = time.perf_counter()
-        self._open_loop = None
-
-    def _brief(self, belief: Belief, state: Floats) -> Brief:
-        setting = belief.setting(state)
-        moves = (self._belief.world.initial_data.increments / setting.states.scale)[:, route_axes(setting)]
-        stride = max(float(np.quantile(np.linalg.norm(moves, axis=1), 0.75)), 0.5 * setting.survey.resolution.mean())
-        rules = self.step_risk, self._planning["delta"], stride, self._planning["horizon"]
-        return Brief(setting, self._scout, self._criterion, *rules)
-
-    def _user(self, brief: Brief, controls: Floats) -> Floats:
-        return np.clip(brief.setting.controls.user(controls), *brief.setting.control_limits)
-
-    def _close(self, probability: float, certified: bool, route: Floats, belief: BeliefMap, seconds: float) -> Episode:
-        steps, surprises = zip(*self._steps)
-        self.episodes.append(
-            Episode(sum(steps[1:], steps[0]), np.array(surprises), probability, certified, route, belief, seconds)
-        )
-        self._steps = []
-        return self.episodes[-1]
+    def _settled(self, state: Floats) -> Floats:
+        """An interrupted episode goes on if the system is just where it was, and otherwise has ended for good."""
+        if self._in_flight and np.array_equal(state, self._in_flight.data.next_states[-1]):
+            self.go_on()
+        elif self._in_flight:
+            self._in_flight = None
+            self._record(closing_entry(self._run.episodes[-1], interrupted=True))
+        return state
 
     def _record(self, entry: Entry) -> None:
         if self._journal:
             self._journal.append(entry)
-
-    def _replay(self, data: Transitions, entries: list[Entry]) -> Transitions:
-        """Restore the episodes of an earlier run, and return all the data to learn from."""
-        try:
-            for entry in entries:
-                if "episode" in entry:
-                    figures, belief = entry["episode"], entry["belief"]
-                    picture = BeliefMap(
-                        tuple(belief["axes"]),
-                        tuple(belief["extent"]),
-                        np.array(belief["probability"]),
-                        np.array(belief["seen"]),
-                    )
-                    self._close(**{**figures, "route": np.array(figures["route"])}, belief=picture)
-                    self._dead_ends[:] = map(np.array, entry["dead_ends"])
-                else:
-                    step = Transitions.from_inputs(np.array([entry["inputs"]]), np.array([entry["next"]]), self.schema)
-                    self._steps.append((step, entry["surprise"]))
-                    data = data + step if entry["usable"] else data
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"The journal is damaged: an entry can't be read ({error!r}).") from None
-        return data

@@ -1,26 +1,46 @@
 """What an exploration leaves behind."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
+from staymode.control import FeedbackPolicy
 from staymode.data import Floats, Transitions
 from staymode.data.printing import Printable
+from staymode.exploration.belief import Belief
+from staymode.exploration.safe_set import risk
 from staymode.model import Model
+from staymode.model.reach import reach
 from staymode.numerics.runtime import Array
 from staymode.planning import Plan
-from staymode.problem import route_axes, state_box
-from staymode.rollout.setting import Setting
 
 _PIXELS = 48
 
-VERDICTS = {
-    "certified": "A plan to the target is certified.",
-    "walled_off": "The target seems walled off: every way to it that is left runs through another mode.",
-    "out_of_reach": "The way is known, but the target is out of reach in the plan's horizon.",
-    "budget": "The budget of episodes ran out before a plan was certified.",
-    "unfinished": "Exploring has not finished.",
+
+class Status(StrEnum):
+    """How an exploration stands. Each compares equal to its name in lower case.
+
+    >>> Status.WALLED_OFF == "walled_off"
+    True
+    """
+
+    CERTIFIED = "certified"
+    WALLED_OFF = "walled_off"
+    OUT_OF_REACH = "out_of_reach"
+    STALLED = "stalled"
+    BUDGET = "budget"
+    UNFINISHED = "unfinished"
+
+
+VERDICTS: dict[str, str] = {
+    Status.CERTIFIED: "A plan to the target is certified.",
+    Status.WALLED_OFF: "The target seems walled off: every way to it that is left runs through another mode.",
+    Status.OUT_OF_REACH: "The way is known, but the target is out of reach in the plan's horizon.",
+    Status.STALLED: "An episode covered no new ground, so more of the same would not certify a plan.",
+    Status.BUDGET: "The budget of episodes ran out before a plan was certified.",
+    Status.UNFINISHED: "Exploring has not finished.",
 }
 
 
@@ -37,29 +57,36 @@ class BeliefMap:
     seen: Array
 
     @classmethod
-    def of(cls, setting: Setting) -> "BeliefMap":
-        first, second = [*dict.fromkeys([*route_axes(setting).tolist(), *range(len(setting.start))]), 0][:2]
-        low, high = setting.states.user(state_box(setting))
-        states = np.tile(setting.start, (_PIXELS, _PIXELS, 1))
-        states[..., second] = np.linspace(low[second], high[second], _PIXELS)[:, None]
-        states[..., first] = np.linspace(low[first], high[first], _PIXELS)
-        rows = states.reshape(-1, len(low)), setting.controls.user(setting.at_rest)[None]
-        probability = setting.model.mode_probabilities(*rows)[:, setting.desired].sum(axis=1)
-        extent = float(low[first]), float(high[first]), float(low[second]), float(high[second])
-        return cls(
-            (first, second),
-            extent,
-            probability.reshape(_PIXELS, -1),
-            setting.model.seen(*rows).reshape(_PIXELS, -1),
+    def blank(cls, data: Transitions) -> "BeliefMap":
+        """Of the ground that a first few steps crossed, before there is any belief about it."""
+        axes = [0, min(1, data.states.shape[1] - 1)]
+        left, right, bottom, top = (
+            (np.sort(data.states[:, axes], axis=0)[[0, -1]] + [[-1e-3], [1e-3]]).T.ravel().tolist()
         )
+        return cls((axes[0], axes[1]), (left, right, bottom, top), np.full((2, 2), 0.5), np.zeros((2, 2), bool))
+
+    @classmethod
+    def of(cls, belief: Belief) -> "BeliefMap":
+        coordinates, start = belief.coordinates, belief.task.start
+        first, second = [*dict.fromkeys([*coordinates.place_columns, *range(len(start))]), 0][:2]
+        # Angles are taken all the way round, so that a cosine and a sine show their whole range.
+        box = np.linspace(coordinates.span[0], coordinates.span[1], 5)
+        low, high = np.sort(coordinates.observed(box, start), axis=0)[[0, -1]]
+        pixels = np.tile(start, (_PIXELS, _PIXELS, 1))
+        pixels[..., second] = np.linspace(low[second], high[second], _PIXELS)[:, None]
+        pixels[..., first] = np.linspace(low[first], high[first], _PIXELS)
+        calm, hazard = belief.safe_set.distances(coordinates.located(coordinates.states(pixels)))
+        extent = float(low[first]), float(high[first]), float(low[second]), float(high[second])
+        return cls((first, second), extent, 1 - risk(calm, hazard), np.minimum(calm, hazard) < reach(coordinates.size))
 
 
 @dataclass(frozen=True, repr=False)
 class Episode(Printable):
     """One episode's transitions, and where matters stood after it.
 
-    surprises: for each transition, whether it looked like an undesired mode when it arrived.
-    probability, certified, route: the best plan's share of flights that stay, its verdict, and its states.
+    surprises: for each transition, whether it looked like an undesired mode, or was unsafe, when the episode ended.
+    probability, certified, route: the best plan's share of flights that stay, its verdict, and its states. Until
+        the way is known no plan is sought, and `route` is the optimistic one.
     """
 
     data: Transitions
@@ -83,13 +110,17 @@ class Episode(Printable):
 
 @dataclass(frozen=True, repr=False)
 class Exploration(Printable):
-    """The best plan, certified or not, the last model, and every episode. `status` is a key of `VERDICTS`."""
+    """The best plan, certified or not, the last model, and every episode.
+
+    policy: where the starts vary, a law for any of them. `policy.certified(starts)` says which it is certified from.
+    """
 
     plan: Plan
     model: Model
     episodes: tuple[Episode, ...]
     initial_data: Transitions
-    status: str
+    status: Status
+    policy: FeedbackPolicy | None = None
 
     @property
     def certified(self) -> bool:

@@ -21,6 +21,7 @@ class Outcome(NamedTuple):
     state: Floats
     ended: bool
     info: dict[str, Any]
+    terminated: bool = False
 
 
 def reset(env: gym.Env, **arguments: Any) -> Outcome:
@@ -49,8 +50,8 @@ def step(env: gym.Env, action: Any) -> Outcome:
     # An environment that resets itself in the same step returns the new start, and keeps the true end here.
     for key in ("final_obs", "final_observation", "terminal_observation"):
         if ended and key in info:
-            return Outcome(_observed(env, info[key]), True, info.get("final_info", info))
-    return Outcome(_observed(env, observation), ended, info)
+            return Outcome(_observed(env, info[key]), True, info.get("final_info", info), bool(terminated))
+    return Outcome(_observed(env, observation), ended, info, bool(terminated))
 
 
 def step_seconds(env: gym.Env) -> float | None:

@@ -11,14 +11,17 @@ import numpy as np
 
 from staymode.cache import enable_cache
 from staymode.catalogue import make_env, schema_of
-from staymode.data import Transitions
+from staymode.data import Floats, Schema, Transitions, as_vector
 from staymode.envs import ModalEnv
 from staymode.errors import InputError
 from staymode.exploration.environment import explore
-from staymode.model import Model, fit
+from staymode.exploration.stock import Stock
+from staymode.model import fit
 from staymode.planning import Plan, plan
+from staymode.study import outside
 
 Metrics = dict[str, float]
+Simulator = ModalEnv | outside.Counted
 _HELD_OUT_ROWS = 2000
 
 # What each figure can be, which bounds its interval.
@@ -28,6 +31,7 @@ METRICS = {
     "stay_rate": (0, 1),
     "miss": (0, np.inf),
     "episodes": (0, np.inf),
+    "steps": (0, np.inf),
     "off_mode_steps": (0, np.inf),
     "nlpp": (-np.inf, np.inf),
     "modes_found": (1, np.inf),
@@ -45,11 +49,10 @@ class Run:
     settings: Mapping[str, Any]
 
 
-def simulator(name: str, **options: Any) -> ModalEnv:
-    env = make_env(name, **options).unwrapped
-    if not isinstance(env, ModalEnv):
-        raise InputError(f"A study needs the true modes, so {name} must be a staymode.envs.ModalEnv.")
-    return env
+def simulator(name: str, **options: Any) -> Simulator:
+    """One of ours, which knows its true modes, or else any environment with its steps counted."""
+    env = make_env(name, flat=False, **options)
+    return env.unwrapped if isinstance(env.unwrapped, ModalEnv) else outside.Counted(env)
 
 
 def perform(run: Run) -> Metrics:
@@ -72,42 +75,71 @@ def _timed(function: Callable[..., Any], *args: Any, **options: Any) -> tuple[An
     return function(*args, **options), time.perf_counter() - began
 
 
-def _fitted(env: ModalEnv, seed: int, rows: int, **options: Any) -> tuple[Model, float]:
-    return _timed(fit, Transitions(*env.sample(rows, seed), schema=schema_of(env)), seed=seed, **options)
+def _sample(env: Simulator, rows: int, seed: int) -> Transitions:
+    if isinstance(env, ModalEnv):
+        return Transitions(*env.sample(rows, seed), schema=schema_of(env))
+    return outside.sample(env, rows, seed)
 
 
-def _flown(env: ModalEnv, made: Plan, flights: int, seed: int) -> Metrics:
-    flown = env.fly(env.start, made.control, steps=len(made.controls), flights=flights, seed=_other_seed(seed))
-    misses = np.nan_to_num(made.schema.difference(flown.states[:, -1], env.target))
+def _ends(env: Simulator, seed: int, target: str | None) -> tuple[Floats, Floats]:
+    """The start, and the target that was given or that the environment has."""
+    stock = None if isinstance(env, ModalEnv) else Stock(env, seed)
+    start, own = (stock.first, stock.goal) if stock else (env.start, env.target)  # type: ignore[union-attr]
+    if target is None and own is None:
+        raise InputError('This environment has no target of its own, so give one, such as target = "1,0,_".')
+    return start, own if target is None else as_vector("target", parsed_target(target), len(start), free=True)  # type: ignore[return-value]
+
+
+def parsed_target(text: str) -> list[float]:
+    """Numbers between commas, with _ for a state that is free."""
+    return [np.nan if cell.strip() == "_" else float(cell) for cell in text.split(",")]
+
+
+def _flown(env: Simulator, made: Plan, flights: int, seed: int) -> Metrics:
+    steps = len(made.controls)
+    if isinstance(env, ModalEnv):
+        controller = made.controller()
+        flown = env.fly(
+            env.start, lambda _, x: controller.act(x).control, steps=steps, flights=flights, seed=_other_seed(seed)
+        )
+        stay_rate, ends = flown.stay_rate, flown.states[:, -1]
+    else:
+        # A plan is for one start. Where resets vary only its own seed gives that, and every flight is then the same.
+        seeds, stock = [_other_seed(seed) % 2**30 + flight for flight in range(flights)], Stock(env, seed)
+        stock.starts = np.array([stock.first, stock.reset(seeds[0]).state])
+        stay_rate, ends = outside.fly(env, made.controller, steps, made.target, [seed] if stock.starts_vary else seeds)
     return {
         "certified": int(made.certified),
         "promised": float(made.certificate.lower_bound),
-        "stay_rate": flown.stay_rate,
-        "miss": float(np.linalg.norm(misses.mean(axis=0))),
+        "stay_rate": stay_rate,
+        "miss": float(np.linalg.norm(np.nan_to_num(made.schema.difference(ends, made.target)).mean(axis=0))),
     }
 
 
-def _fit(env: ModalEnv, seed: int, **settings: Any) -> Metrics:
-    model, seconds = _fitted(env, seed, **settings)
-    held_out = Transitions(*env.sample(_HELD_OUT_ROWS, _other_seed(seed)), schema=model.schema)
-    return {
-        "nlpp": float(-model.log_density(held_out).mean()),
-        "modes_found": model.modes,
-        "seconds": seconds,
-    }
+def _fit(env: Simulator, seed: int, rows: int, **settings: Any) -> Metrics:
+    model, seconds = _timed(fit, _sample(env, rows, seed), seed=seed, **settings)
+    held_out = _sample(env, _HELD_OUT_ROWS, _other_seed(seed))
+    return {"nlpp": float(-model.log_density(held_out).mean()), "modes_found": model.modes, "seconds": seconds}
 
 
-def _plan(env: ModalEnv, seed: int, flights: int, **settings: Any) -> Metrics:
-    model, _ = _fitted(env, seed, **{name: settings.pop(name) for name in _FITTING})
-    made, seconds = _timed(plan, model, env.start, env.target, seed=seed, **settings)
+def _plan(env: Simulator, seed: int, rows: int, flights: int, target: str | None, **settings: Any) -> Metrics:
+    ends = _ends(env, seed, target)
+    model = fit(_sample(env, rows, seed), settings.pop("modes"), resolution=settings.pop("resolution"), seed=seed)
+    made, seconds = _timed(plan, model, *ends, seed=seed, **settings)
     return {**_flown(env, made, flights, seed), "seconds": seconds}
 
 
-def _explore(env: ModalEnv, seed: int, rows: int, flights: int, **settings: Any) -> Metrics:
-    data = Transitions(*env.sample_near_start(rows, seed), schema=schema_of(env))
-    result, seconds = _timed(explore, env, data, env.target, seed=seed, **settings)
-    off_mode = ~np.isin(env.mode(result.data.states[rows:]), env.allowed)
-    cost = {"episodes": len(result.episodes), "off_mode_steps": int(off_mode.sum()), "seconds": seconds}
+def _explore(env: Simulator, seed: int, rows: int, flights: int, target: str | None, **settings: Any) -> Metrics:
+    data: Transitions | Schema | None = None
+    if isinstance(env, ModalEnv):
+        data = Transitions(*env.sample_near_start(rows, seed), schema=schema_of(env)) if rows else schema_of(env)
+    result, seconds = _timed(explore, env, data, _ends(env, seed, target)[1], seed=seed, **settings)
+    states = result.data.states[len(result.initial_data) :]
+    cost = {"episodes": len(result.episodes), "steps": len(states), "seconds": seconds}
+    if isinstance(env, ModalEnv):
+        cost["off_mode_steps"] = int((~np.isin(env.mode(states), env.allowed)).sum())
+    elif any(mode is not None for mode in env.modes):
+        cost["off_mode_steps"] = env.off_mode_steps()
     return _flown(env, result.plan, flights, seed) | cost
 
 
@@ -118,14 +150,17 @@ class Job:
 
 
 _FITTING = {"rows": 4000, "modes": "auto", "resolution": None}
-_FLYING = {"horizon": 20, "feedback": False, "flights": 1000}
-_EXPLORING = {"strategy": "adaptive", "criterion": "joint", "max_episodes": 30, "episode_steps": 15}
+_FLYING = {"target": None, "horizon": 20, "feedback": False, "flights": 1000}
+_EXPLORING = {"strategy": "adaptive", "criterion": "joint", "max_episodes": 30, "episode_steps": None}
+_AS_NEEDED = {"horizon": None, "feedback": None}
 
 JOBS = {
     "fit": Job(_fit, _FITTING),
     "plan": Job(_plan, {**_FITTING, "method": "inference", "delta": 0.05, "step_risk": None, **_FLYING}),
     "explore": Job(
         _explore,
-        {"rows": 120, "resolution": None, **_EXPLORING, "max_noise": None, "delta": 0.2, "step_risk": 0.2} | _FLYING,
+        {"rows": 120, "resolution": None, **_EXPLORING, "max_noise": None, "delta": 0.2, "step_risk": 0.2}
+        | _FLYING
+        | _AS_NEEDED,
     ),
 }

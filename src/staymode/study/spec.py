@@ -14,10 +14,9 @@ from staymode import limits
 from staymode.certificate.whole_path import checked_delta
 from staymode.data import as_count, as_probability
 from staymode.errors import InputError, require_choice
-from staymode.exploration.criteria import CRITERIA
-from staymode.exploration.explorer import STRATEGIES
+from staymode.exploration import CRITERIA, STRATEGIES
 from staymode.planning.planner import METHODS
-from staymode.study.jobs import JOBS, Run, simulator
+from staymode.study.jobs import JOBS, Run, parsed_target, simulator
 
 Spec = str | os.PathLike[str] | Mapping[str, Any]
 Check = Callable[[str, Any], Any]
@@ -101,6 +100,16 @@ def _positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def _target(name: str, value: Any) -> str:
+    try:
+        parsed_target(value)
+    except (AttributeError, ValueError):
+        raise InputError(
+            f'{name} must be text such as "1,0,_", with _ for a free state, but it is {value!r}.'
+        ) from None
+    return str(value)
+
+
 def _env(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise InputError(f"{name} must be a simulator's name, but it is {value!r}.")
@@ -111,18 +120,19 @@ def _env(name: str, value: Any) -> str:
 _CHECKS: dict[str, Check] = {
     "env": _env,
     "seeds": partial(as_count, limit=2**63, least=0),
-    "rows": partial(as_count, limit=limits.ROWS),
+    "target": _or_none(_target),
+    "rows": partial(as_count, limit=limits.ROWS, least=0),
     "modes": _choice(["auto", *range(1, limits.MODES + 1)]),
     "resolution": _or_none(_positive),
     "method": _choice(METHODS),
     "delta": lambda name, value: checked_delta(as_probability(name, value)),
     "step_risk": _or_none(as_probability),
-    "horizon": partial(as_count, limit=limits.HORIZON),
-    "feedback": _choice([False, True]),
+    "horizon": _or_none(partial(as_count, limit=limits.HORIZON)),
+    "feedback": _or_none(_choice([False, True])),
     "flights": partial(as_count, limit=100_000),
     "strategy": _choice(STRATEGIES),
     "criterion": _choice(CRITERIA),
     "max_episodes": partial(as_count, limit=10_000, least=0),
-    "episode_steps": partial(as_count, limit=limits.HORIZON),
+    "episode_steps": _or_none(partial(as_count, limit=limits.HORIZON)),
     "max_noise": _or_none(_positive),
 }

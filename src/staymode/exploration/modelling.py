@@ -1,0 +1,95 @@
+"""The full model of what an explorer has seen, on which plans and certificates rest.
+
+`fit` needs dozens of rows in a patch to prove it, and exploring takes care to gather only a few. So `fit` learns the
+calm rows alone, and the other modes are added from the explorer's own labels.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from staymode.data import Transitions
+from staymode.exploration.belief import CALM, DISTURBED, TOLERATED, Belief
+from staymode.exploration.coordinates import Indices
+from staymode.exploration.surprises import Mask
+from staymode.model import ExpertPrior, GatePrior, Model, fit
+from staymode.model.auditing import Audit, Rows
+from staymode.model.expert import Expert
+from staymode.model.gating import regate
+from staymode.model.learning import Experts
+from staymode.model.safety import learn_safety
+from staymode.model.survey import clustered, near
+from staymode.model.system import regression_rows, sampled_runs
+
+# An expert with no rows waits with this multiple of the calm noise's variance, so that a surprise falls to it.
+_BROAD = 64
+# In resolutions. Under lag a push shows late, so rows this near a surprise may lie in its patch and look calm.
+_FRINGE = 0.4
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """`fit`'s options. The gate's inputs and resolution are the explorer's own."""
+
+    experts: Experts
+    gate: GatePrior
+    seed: int
+
+    def model(self, belief: Belief) -> tuple[Model, tuple[int, ...]]:
+        """The model, and its desired modes. The last mode is always an undesired one, if only an empty one."""
+        task, data, labels = belief.task, belief.data, _with_fringes(belief)
+        columns = dict(sorted(belief.coordinates.place_columns.items()))
+        gate = replace(self.gate, inputs=tuple(columns), lengthscales=tuple(columns.values()))
+        calm = data[(labels == CALM) & ~belief.stopped]
+        history = ("auto" if belief.forecast.remembers else 0) if task.history is None else task.history
+        # The step is the environment's, so `fit` may not choose a longer one.
+        calm = Transitions.from_inputs(calm.inputs, calm.next_states, replace(data.schema, fixed_dt=True))
+        model = fit(calm, 1, history=history, seed=self.seed, experts=self.experts, gate=gate, nominal=task.nominal)
+        model = replace(model, schema=data.schema)
+        kinds = [TOLERATED, DISTURBED] if (labels == TOLERATED).any() else [DISTURBED]
+        return _with_modes(model, data, [labels == kind for kind in kinds]), tuple(range(len(kinds)))
+
+
+def _with_fringes(belief: Belief) -> Indices:
+    """The labels, with the rows beside a surprise counted in. A surprise at home is in no mode, and is −1."""
+    labels, coordinates = belief.labels, belief.coordinates
+    points = coordinates.located(coordinates.states(belief.data.states))
+    at_home = belief.at_home
+    labels = np.where(at_home & (labels == DISTURBED), -1, labels)
+    if belief.forecast.remembers and (labels == DISTURBED).any():
+        fringe = KDTree(points[labels == DISTURBED]).query(points)[0] < _FRINGE
+        return np.where(fringe & ~at_home, DISTURBED, labels)
+    return labels
+
+
+def _with_modes(model: Model, data: Transitions, others: list[Mask]) -> Model:
+    """A model of one mode, with one more for each set of rows, and with its gate fitted to all the rows."""
+    mixture, inputs = model.mixture, data.inputs
+    gate, survey = mixture.gate, mixture.survey
+    assert gate is not None and survey is not None
+    shares = np.column_stack([~np.any(others, axis=0), *others]).astype(float)
+    totals = shares.sum(axis=0)[:, None]
+    mixture = replace(
+        mixture,
+        experts=(*mixture.experts, *(_expert_for(model, data, own) for own in others)),
+        centroids=np.where(totals > 0, shares.T @ inputs / totals.clip(1), inputs.mean(axis=0)),
+        amnesia=None if mixture.amnesia is None else mixture.amnesia.repeat(shares.shape[1], axis=1),
+        record=replace(mixture.record, rows=len(data), trials=()),
+    )
+    features = mixture.scaling.features(inputs)
+    # Disturbed ground that `fit` has found among the calm rows stays a hazard.
+    hazards = near(features[:, gate.columns], clustered(survey.unexplained, survey.resolution), survey.resolution / 4)
+    mixture = regate(mixture, features, np.column_stack([shares * ~hazards[:, None], hazards]))
+    return replace(model, mixture=mixture, sample=sampled_runs(data), safety=learn_safety(mixture, data))
+
+
+def _expert_for(model: Model, data: Transitions, own: Mask) -> Expert:
+    calm, scale = model.mixture.experts[0], model.mixture.scaling.output_scale
+    rows = Rows.of(data, regression_rows(data, model.nominal)[1], own, model.history)
+    if not len(rows.y):
+        return replace(calm, noise=_BROAD * calm.noise, count=np.zeros(()))
+    audit, everything = Audit(model.mixture, rows, learned=False), np.ones(len(rows.y), bool)
+    # A row or two can't tell a push from noise, so the search for the noise begins at all that the calm expert misses.
+    misses = (audit.errors_under(0, everything)[0] ** 2).mean(axis=0)
+    return audit.new_expert(everything, ExpertPrior(noise_variance=(misses + 2 * calm.noise) * scale**2), calm)
