@@ -9,7 +9,7 @@ from ground.points import World
 PENDULUM = gym.make("Pendulum-v1").unwrapped
 
 
-def _swing(states, controls, rng):
+def swing(states, controls, rng):
     after = []
     for state, control in zip(states, controls):
         PENDULUM.state = state
@@ -29,7 +29,7 @@ def _swings_up(seed, observe, angles):
     world = World(
         lambda x, u: np.abs(x[..., 0] - side * 1.1) < 0.4,
         lambda rng, shape: rng.normal(0, [0, 0.5], shape),
-        calm=_swing,
+        calm=swing,
     )
     log = world.log(seed, 3000, states=(np.pi, 7.3), controls=(2,))
     model = sm.fit(sm.Transitions(observe(log.states), log.controls, observe(log.next_states), angles=angles))

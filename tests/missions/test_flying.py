@@ -12,6 +12,7 @@ from ground.vehicles import Vehicle
 import staymode as sm
 from staymode import envs
 from staymode.cli import main
+from staymode.control.alarm import CumulativeSums
 
 WORLD = World(disc(0.6, (0, -2)))
 WALL = sm.Box([-0.2, -1], [0.2, 0.6])
@@ -139,6 +140,15 @@ def test_the_alarm_is_quiet_in_calm_air_and_hears_a_steady_push(model):
     assert list(map(alarm.observe, met.states[:20], met.controls, met.next_states)) == sounding[0].tolist()
 
 
+@pytest.mark.parametrize("size", [1, 3])
+def test_normal_errors_sound_the_alarm_no_more_often_than_stated(size):
+    test, alarms = CumulativeSums(size, 0.005), 0
+    for errors in np.random.default_rng(size).standard_normal((20_000, size)):
+        if test.observe(errors):
+            test, alarms = CumulativeSums(size, 0.005), alarms + 1
+    assert 0.001 < alarms / 20_000 < 0.005
+
+
 def test_the_alarm_does_not_blame_the_mode_for_a_past_that_it_lacks():
     vehicle = Vehicle(lag=0.5, delay=0.5, jet=None)
     log = vehicle.log(1, flights=100)
@@ -186,6 +196,23 @@ def test_first_controls_choose_the_way_round(model):
 
 def test_a_pendulum_swings_up_away_from_a_patch():
     assert manoeuvre_cases.pendulum_by_angle(1)[1]
+
+
+def test_a_policy_swings_a_pendulum_up_and_runs_in_onnx(tmp_path):
+    world = World(calm=manoeuvre_cases.swing)
+    log = world.log(0, 3000, states=(np.pi, 7.3), controls=(2,))
+    model = sm.fit(sm.Transitions(log.states, log.controls, log.next_states, angles=[0]), modes=1)
+    sm.save(sm.learn_policy(model, [0, 0], delta=0.2), tmp_path / "policy.npz")
+    policy, hanging = sm.load(tmp_path / "policy.npz"), np.array([3.1, 0.0])
+    assert policy.certified([hanging]).all()
+    sm.export(policy, tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    path, controls, _ = flown(policy.controller(), policy.horizon, start=hanging, world=world)
+    assert np.abs(path[-1]).max() < 0.2
+    memory = np.zeros(session.get_inputs()[1].shape)
+    for state, expected in zip(path, controls):
+        control, memory = session.run(None, {"state": state, "memory": memory})
+        assert control == pytest.approx(expected, abs=1e-9)
 
 
 def test_exploring_keeps_out_of_a_known_obstacle():

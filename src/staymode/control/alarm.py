@@ -12,7 +12,8 @@ from staymode.model.runs import depths
 
 FALSE_ALARMS = 1e-4
 # The rivals to the desired mode: errors this many times as large, and errors shifted by this many deviations.
-_WIDER, _SHIFT = 4.0, 3.0
+_WIDER, _SHIFT = 4.0, 2.5
+_OVERSHOOT = 1.166 * _SHIFT - np.log(_SHIFT**2 / 2)
 # Relative to each output's own variance. Errors this small are the model's, and no surprise.
 LEAST_NOISE = 1e-4
 
@@ -21,11 +22,12 @@ class CumulativeSums:
     """Page's test for errors that should be standard normal, with one sum of log likelihood ratios for each rival.
 
     A sum passes h less than once in eʰ steps (Lorden, 1971), so the rivals share the rate of `false_alarms`.
+    For a shift that bound is loose by a known factor (Siegmund, 1985), and its threshold is lower by as much.
     """
 
     def __init__(self, size: int, false_alarms: float) -> None:
         self._sums = np.zeros(1 + 2 * size)
-        self._threshold = np.log(len(self._sums) / false_alarms)
+        self._threshold = np.log(len(self._sums) / false_alarms) - np.append(0, np.full(2 * size, _OVERSHOOT))
 
     def observe(self, errors: Floats) -> bool:
         errors = errors.clip(-1e3, 1e3)
@@ -37,7 +39,7 @@ class CumulativeSums:
 
     @property
     def sounding(self) -> bool:
-        return bool(self._sums.max() > self._threshold)
+        return bool((self._sums > self._threshold).any())
 
 
 def inflation(model: Model) -> Floats:
@@ -51,6 +53,12 @@ class Alarm:
     false_alarms: the most for each step, on average, while the mode holds and its errors are normal.
 
     For a model with memory, the first `model.history` steps of a run only fill that memory.
+
+    >>> alarm = sm.Alarm(model)
+    >>> alarm.observe([-2, 0], [0, 0], model.predict([[-2, 0]], [[0, 0]]).mean[0])
+    False
+    >>> alarm.observe([-2, 0], [0, 0], [-1, 0])
+    True
     """
 
     def __init__(self, model: Model, desired: int | Sequence[int] = 0, false_alarms: float = FALSE_ALARMS) -> None:

@@ -57,10 +57,20 @@ def _odds_at(dynamics: Dynamics, state: Array, control: Array) -> Array:
 class MPC:
     """Model predictive control along `plan`, and then at its end. Everything is compiled before it returns.
 
+    At each step it solves the planning problem afresh from the measured state, with its estimate of any steady
+    disturbance added to the model. Knocked far off the path, it takes a new route.
+
     horizon: the steps looked ahead. By default the plan's, up to 20.
-    deadline: seconds. An answer that takes longer is dropped for the fallback, the plan's own LQR law.
+    deadline: seconds. An answer that takes longer is dropped for the fallback, the plan's own LQR law. A solve is
+        never interrupted.
     cost: as for `plan`. By default the plan's, which is lost if the plan has been through a file.
     false_alarms: as for `Alarm`. When the alarm sounds, it marks the place, backs out, and goes round if it can.
+
+    >>> controller, state = sm.MPC(model, plan), room.reset(seed=0)[0]
+    >>> for _ in range(20):
+    ...     state = room.step(controller.act(state).control)[0]
+    >>> bool(np.linalg.norm(state - room.target) < 0.1)
+    True
     """
 
     @numerical

@@ -5,37 +5,32 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.ndimage import gaussian_filter
-from scipy.spatial import KDTree
 
 from staymode import limits
 from staymode.certificate import Certificate, Failure
 from staymode.certificate.laws import AnyLaw
 from staymode.certificate.whole_path import assess
-from staymode.control.guidance import GuidanceLaw, row_strides
+from staymode.control.guidance import GuidanceLaw
+from staymode.control.routes import Routes
+from staymode.control.training import trained
 from staymode.data import Floats, Schema, as_count, as_rows
 from staymode.data.printing import Printable, numbers
 from staymode.errors import InputError
 from staymode.model import Model
 from staymode.numerics.runtime import numerical
 from staymode.obstacles import Obstacles
-from staymode.obstacles.constraint import Constraint, names_of, require_restored
-from staymode.planning.horizon import USUAL, brisk_step
+from staymode.obstacles.collection import Avoid
+from staymode.obstacles.constraint import Constraint, Constraints, names_of, require_restored
+from staymode.planning.direct import expected_step
+from staymode.planning.horizon import USUAL
 from staymode.planning.problem import Problem, Target, target_vector
-from staymode.planning.roadmap import Roadmap, along, travelled
-from staymode.planning.tracking import with_feedback
-from staymode.problem import Reason, route_axes, state_box
+from staymode.problem import ChanceConstraint, Clearance, InMode, Reason, StateLimits, route_axes
 from staymode.rollout.controller import Controller
-from staymode.rollout.field import grid_points
-from staymode.rollout.setting import Setting
+from staymode.rollout.setting import Desired, Limits, Setting
 
-# The cells along each axis of the table, for one, two or three places.
-_SIDES = (256, 96, 32)
-# The edge cost of a unit length of safe ground. It is low, so that routes give hazards room.
-_SAFE = 0.003
-# The policy cruises at this share of a brisk logged step.
-_PACE = 0.55
 _TRIAL_STARTS = 256
+# A network is trained if linear feedback brings under this share of the trial flights to the target.
+_ENOUGH = 0.8
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,126 +105,113 @@ def learn_policy(
     *,
     horizon: int | None = None,
     tolerance: ArrayLike | None = None,
+    desired: Desired = None,
+    control_limits: Limits = None,
+    state_limits: Limits = None,
+    context: ArrayLike | None = None,
+    avoid: Avoid = None,
+    vehicle_radius: float = 0.0,
+    rate_limits: ArrayLike | None = None,
+    constraints: Constraints = None,
     seed: int = 0,
-    **where: Any,
 ) -> FeedbackPolicy:
-    """Shortest safe routes to `target` from everywhere, and the LQR feedback that follows them.
+    """A feedback law u = π(x, memory) that reaches `target` from anywhere it can, and stays in the desired mode.
 
-    It suits a system that can set off in any direction from rest, such as a drone.
+    It follows the shortest safe routes with LQR feedback. Where that can't steer the system, as with a car or a
+    pendulum, a small network is trained in the model instead, which takes several times as long.
 
-    horizon: by default, as many steps as the slowest of the logged starts needs.
-    where: `desired` (by default the target's mode), `control_limits`, `state_limits`, `context`, `avoid`,
-        `vehicle_radius` and `rate_limits`, as for `plan`.
+    horizon: the steps within which to arrive. By default, as many as the slowest of the logged starts needs.
+    desired: a mode or several. By default, the target's.
+
+    The other arguments are as for `plan`.
+
+    >>> policy = sm.learn_policy(model, [-1.5, 2])
+    >>> policy.certified([[-1, -1], [1.5, 0.5]]).tolist()
+    [True, False]
     """
     if not isinstance(model, Model):
         raise InputError(f"model must be a staymode.Model, but it is a {type(model).__name__}.")
     goal = target_vector(target, model.schema)
-    # A state that is left free, such as a speed, is held as near zero as the log went.
-    setting = Setting.of(model, np.where(np.isnan(goal), np.clip(0, *model.state_limits), goal), **where)
+    setting = Setting.of(
+        model,
+        # A state that is left free, such as a speed, is held as near zero as the log went.
+        np.where(np.isnan(goal), np.clip(0, *model.state_limits), goal),
+        desired=desired,
+        control_limits=control_limits,
+        state_limits=state_limits,
+        context=context,
+        avoid=avoid,
+        vehicle_radius=vehicle_radius,
+        rate_limits=rate_limits,
+        constraints=constraints,
+    )
     problem = Problem.of(setting, goal, delta=delta, tolerance=tolerance, seed=seed)
-    law = _guidance(setting)
-    steps = _steps_needed(problem, law) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
-    conditions = problem.delta, setting.desired, setting.state_limits, setting.context, setting.obstacles, problem.seed
+    horizon = None if horizon is None else as_count("horizon", horizon, limits.HORIZON)
+    law = _best_law(problem)
     policy = FeedbackPolicy(
         model,
-        replace(law, steps=steps),
+        replace(law, steps=horizon or law.steps),
         goal,
         problem.tolerance * setting.states.scale,
-        *conditions,
-        None,
-        setting.constraints,
-        names_of(setting.constraints),
+        problem.delta,
+        setting.desired,
+        setting.state_limits,
+        setting.context,
+        setting.obstacles,
+        problem.seed,
+        constraints=setting.constraints,
+        constraint_names=names_of(setting.constraints),
     )
     return replace(policy, failure=policy.certificate(setting.start).failure)
 
 
-def _guidance(setting: Setting) -> GuidanceLaw:
-    """The law for a `setting` that starts at the target."""
-    axes, size, units = route_axes(setting), len(setting.start), setting.states
-    if not 1 <= len(axes) <= len(_SIDES) or np.array(setting.model.schema.is_angle)[axes].any():
-        names = ", ".join(setting.model.schema.state[axis] for axis in axes)
-        raise InputError(f"A policy finds its way in 1 to 3 states that aren't angles, but this model's are ({names}).")
-    trim = setting.trim(setting.origin)
-    gain = with_feedback(setting, np.tile(setting.origin, (2 * USUAL + 1, 1)), np.tile(trim, (2 * USUAL, 1))).gains[0]
-    side, box = _SIDES[len(axes) - 1], state_box(setting)[:, axes]
-    leads, homing = _leads(setting, side, box, _lead_length(setting, gain, trim))
-    cells_in = np.eye(size)[:, axes] * (side - 1) / (np.ptp(box, axis=0) * units.scale[axes] + 1e-300)
-    low = np.zeros(size)
-    low[axes] = (box[0] - setting.origin[axes]) * units.scale[axes]
-    schema = setting.model.schema
-    return GuidanceLaw(
-        target=setting.start,
-        trim=setting.controls.user(trim),
-        gain=gain * setting.gain_units,
-        low=low,
-        cells_in=cells_in,
-        strides=row_strides(side, len(axes)),
-        side=side,
-        leads=leads * units.scale,
-        homing=homing,
-        limits=setting.control_limits,
-        rates=setting.rate_limits,
-        is_angle=1.0 * np.array(schema.is_angle) if schema.angles else None,
-        steps=limits.HORIZON,
-    )
+def _best_law(problem: Problem) -> GuidanceLaw:
+    """With as many `steps` as it needs."""
+    routes = Routes.to_start(problem.setting)
+    linear = routes.law()
+    starts = _safe_starts(problem, linear)
+    tried = [_trial(problem, linear, starts)]
+    if tried[0][0] < _ENOUGH:
+        tried.append(_trial(problem, trained(problem, routes, starts), starts))
+    return max(tried, key=lambda pair: pair[0])[1]
 
 
-def _lead_length(setting: Setting, gain: Floats, trim: Floats) -> float:
-    """How far ahead, in scaled units, to aim so as to cruise at `_PACE`: found by chasing an aim in the model."""
-    axes, size, trial = route_axes(setting), len(setting.start), 0.02
-    rest = np.tile(setting.standing(setting.origin, trim), (len(axes), 1))
-    full, chased = rest, np.eye(rest.shape[1])[axes] * trial
-    for _ in range(USUAL):
-        controls = trim + (full - rest - chased) @ gain.T
-        after = np.array(setting.host.step(full, controls))
-        moves, full = after - full[:, :size], setting.host.moved(full, controls, after)
-        full[:, axes] = rest[:, axes]
-    lengths = _PACE * brisk_step(setting)[axes] * trial / (np.abs(np.diag(moves[:, axes])) + 1e-12)
-    return float(lengths.min().clip(0.02, 0.5))
+def _safe_starts(problem: Problem, law: GuidanceLaw) -> Floats:
+    """The full states of a system at the target, and at each logged state that breaks no constraint."""
+    setting, schema = problem.setting, problem.model.schema
+    states = setting.states.scaled(problem.model.sample.states)
+    if problem.model.history:
+        # Its memory says that it is at rest, and so must any speeds that it logs.
+        placed = np.isin(np.arange(states.shape[1]), route_axes(setting)) | schema.is_angle
+        states = np.where(placed, states, setting.origin)
+    trim = np.tile(setting.controls.scaled(law.trim), (1, len(states), 1))
+    holds = [own.margins(states[None], trim, states[None])[0] > 0 for own in _about_places(problem)]
+    states = np.vstack([setting.origin, states[np.all(holds, axis=0)]])
+    return setting.standing(states, trim[0, :1].repeat(len(states), axis=0))
 
 
-def _leads(setting: Setting, side: int, box: Floats, length: float) -> tuple[Floats, Floats]:
-    """For each cell, the scaled way to its aim, and which states are instead drawn straight to the target."""
-    roadmap, size = Roadmap(setting, setting.origin), len(setting.start)
-    axes, costs = roadmap.axes, _SAFE + roadmap.risk
-    # Flights stray, so the edge of the logged ground is kept at a distance too.
-    inset = np.abs(roadmap.nodes[:, None, axes] - box).min(axis=(1, 2))
-    costs = costs + 30 * _SAFE * np.exp(-inset / (0.25 * setting.survey.resolution.mean())) + roadmap.unseen
-    onward, route_to = roadmap.search(costs)
-    # The way is judged a little way ahead, where the roadmap's zigzag has evened out and no corner is cut.
-    sight = 0.5 * setting.survey.resolution.mean()
-    routes = (route_to(node)[::-1, axes] for node in range(len(onward)))
-    ways = np.array(
-        [along(route, np.array([sight / (travelled(route)[-1] + 1e-12)]))[0] - route[0] for route in routes]
-    )
-    places = grid_points(box, side)
-    nearest = KDTree(roadmap.nodes[:, axes]).query(places, 3)[1]
-    best = nearest[np.arange(len(places)), onward[nearest].argmin(axis=1)]
-    aims = (roadmap.nodes[best][:, axes] + ways[best] - places).reshape(*[side] * len(axes), -1)
-    aims = gaussian_filter(aims, 0.7, axes=range(len(axes))).reshape(places.shape)
-    aims /= np.linalg.norm(aims, axis=1, keepdims=True) + 1e-12
-    left = np.linalg.norm(places - setting.origin[axes], axis=1, keepdims=True)
-    near = left < min(length, 2 * sight)
-    leads, homing = np.zeros((len(places), size)), np.ones((len(places), size))
-    leads[:, axes], homing[:, axes] = ~near * aims * np.minimum(length, left), near
-    return leads, homing
+def _about_places(problem: Problem) -> list[ChanceConstraint]:
+    return [own for own in problem.constraints if isinstance(own, InMode | Clearance | StateLimits)]
 
 
-def _steps_needed(problem: Problem, law: GuidanceLaw) -> int:
-    """A fifth more than the slowest expected flight that arrives takes, from places all over the log."""
-    setting, sample = problem.setting, problem.setting.model.sample
-    starts, axes = np.tile(setting.origin, (_TRIAL_STARTS, 1)), route_axes(setting)
-    starts[:, axes] = setting.states.scaled(sample.states[np.linspace(0, len(sample) - 1, len(starts)).astype(int)])[
-        :, axes
-    ]
-    full = setting.standing(starts, np.tile(setting.controls.scaled(law.trim), (len(starts), 1)))
-    controller, arrived, slowest = Controller(setting.model.schema, law), np.zeros(len(starts), bool), 0
-    for step in range(limits.HORIZON):
-        controls = setting.controls.scaled(controller.act(setting.user_states(full[:, : len(setting.start)])).control)
-        after = np.array(setting.host.step(full, controls)).clip(-2, 2)
+def _trial(problem: Problem, law: GuidanceLaw, starts: Floats) -> tuple[float, GuidanceLaw]:
+    """The share of expected flights that settle at the target and break nothing, and the law with steps for them."""
+    setting, size = problem.setting, len(problem.start)
+    full = starts[np.linspace(0, len(starts) - 1, _TRIAL_STARTS).astype(int)]
+    controller, path, applied = Controller(problem.model.schema, law), [full[:, :size]], []
+    # How many steps each flight took to come within the tolerance for good, and the latest first arrival.
+    needed, arrived, latest = np.zeros(len(full), int), np.zeros(len(full), bool), 0
+    for step in range(1, limits.HORIZON + 1):
+        applied.append(setting.controls.scaled(controller.act(setting.user_states(path[-1])).control))
+        after = np.nan_to_num(np.array(expected_step(setting.dynamics, full, applied[-1]))).clip(-99, 99)
         there = np.linalg.norm(problem.miss(after) / problem.tolerance, axis=1) < 1
-        slowest = step if (there & ~arrived).any() else slowest
-        full, arrived = setting.host.moved(full, controls, after), arrived | there
-        if arrived.all() or step > 2 * slowest + 2 * USUAL:
+        latest, arrived = step if (there & ~arrived).any() else latest, arrived | there
+        needed[~there], full = step + 1, setting.host.moved(full, applied[-1], after)
+        path.append(after)
+        if step > needed.max() + USUAL / 2 or step > 2 * latest + 3 * USUAL:
             break
-    return min(int(1.2 * slowest) + setting.history + 4, limits.HORIZON)
+    states, controls = np.array(path), np.array(applied)
+    kept = [own.margins(states[:-1], controls, states[1:]).min(axis=0) >= 0 for own in _about_places(problem)]
+    good = np.all(kept, axis=0) & (needed < step - USUAL / 4)
+    slowest = np.quantile(needed[good], 0.99) if good.any() else USUAL
+    return float(good.mean()), replace(law, steps=min(int(1.2 * slowest) + setting.history + 4, limits.HORIZON))

@@ -95,15 +95,15 @@ def numerical(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
-@dataclass_transform(frozen_default=True)
-def pytree(cls: type[T]) -> type[T]:
-    """An immutable record that compiled functions can take and return."""
-    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
-
-
 def static(**options: Any) -> Any:
     """A `pytree` field whose value is compiled in."""
     return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, field))
+def pytree(cls: type[T]) -> type[T]:
+    """An immutable record that compiled functions can take and return."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
 def to_numpy(tree: T) -> T:

@@ -12,21 +12,22 @@ from staymode.data import Floats
 from staymode.errors import InputError
 from staymode.planning.direct import Method
 from staymode.planning.guesses import FirstGuess, FollowRoute
-from staymode.planning.judging import judged, merit
+from staymode.planning.judging import judged
 from staymode.planning.problem import Problem
 from staymode.planning.result import Plan
 from staymode.planning.roadmap import along
 from staymode.problem import Multipliers, Reason
 
 _MOST_TRIES = 6
-# The promise is about nearly every world, so each constraint's mean risk must be a small share of delta.
-_SHARE_OF_DELTA = 0.1
+# The risk that is wanted of each constraint, since they share delta.
+_SHARE_OF_DELTA = 0.2
 # The most that a multiplier grows in one try. The rule for its step holds only nearby.
 _MOST_GROWTH = 30.0
+_LEFT = 0.8
 # No multiplier mends these.
 _FINAL = (Reason.START_MODE, Reason.TARGET_MODE, Reason.UNRELIABLE)
-# The route may be too long to fly in time, and the solver has stopped short or cut across.
-_HURRIED = (Reason.OUT_OF_REACH, Reason.OTHER_MODE)
+# The solver has stopped short of a place or cut across, so arriving needs a larger multiplier too.
+_HURRIED = (Reason.OUT_OF_REACH, Reason.WAYPOINT, Reason.OTHER_MODE)
 
 
 def ascend(problem: Problem, method: Method, guess: FirstGuess) -> list[Plan]:
@@ -36,12 +37,15 @@ def ascend(problem: Problem, method: Method, guess: FirstGuess) -> list[Plan]:
     while True:
         draft = method.draft(problem, _first_controls(problem, guess) if start is None else start)
         plans.append(plan := judged(problem, method.name, draft, len(plans)))
-        if plan.certified or plan.reason in _FINAL or len(plans) == _MOST_TRIES or _stalled(plans):
+        stalled = _stalled(plans) and not problem.has_own_costs  # Those may outweigh a multiplier for long.
+        if plan.certified or plan.reason in _FINAL or len(plans) == _MOST_TRIES or stalled:
             return plans
         haste = problem.haste * (10 if plan.reason in _HURRIED else 1)
         raised = replace(problem, multipliers=_raised(problem, plan), haste=haste)
+        # A miss may be the price of a multiplier that has been raised. Or else the place is truly out of reach.
+        traded = haste > problem.haste and max(problem.multipliers.values()) > problem.first_multiplier
         rerouted = problem.on_route and _differ(problem, raised.route, problem.route)
-        if raised.multipliers == problem.multipliers and not rerouted:
+        if raised.multipliers == problem.multipliers and not rerouted and not traded:
             return plans
         afresh = rerouted or (problem.on_route and plan.reason == Reason.OTHER_MODE)
         problem, start = raised, None if afresh else draft.solution.controls
@@ -56,17 +60,21 @@ def _first_controls(problem: Problem, guess: FirstGuess) -> Floats:
 
 
 def _raised(problem: Problem, plan: Plan) -> Multipliers:
-    multipliers, wanted = dict(problem.multipliers), _SHARE_OF_DELTA * problem.delta
-    for name, risk in plan.certificate.risks.items():
-        if risk > wanted and not plan.certificate.certified:
-            growth = min(1 + risk / wanted, _MOST_GROWTH)
-            multipliers[name] = multipliers[name] * growth if name in multipliers else problem.first_multiplier
+    """The risk in the worst worlds is what the promise is about, so each constraint answers for its share of that."""
+    multipliers, certificate = dict(problem.multipliers), plan.certificate
+    worst = 0.0 if certificate.certified else 1 - certificate.lower_bound
+    for name, risk in certificate.risks.items():
+        excess = worst * risk / (max(certificate.risks.values()) + 1e-12) / (_SHARE_OF_DELTA * problem.delta)
+        if excess > 1:
+            raised = multipliers.get(name, 0) * min(excess, _MOST_GROWTH)
+            multipliers[name] = max(raised, problem.first_multiplier)
     return multipliers
 
 
 def _stalled(plans: list[Plan]) -> bool:
-    """Whether three tries in a row have done no better than the one before them."""
-    return len(plans) > 3 and max(map(merit, plans[-3:])) <= merit(plans[-4])
+    """Whether two raises in a row have left most of the risk, as when the start itself is at fault."""
+    risks = [1 - plan.certificate.lower_bound for plan in plans[-3:]]
+    return len(plans) > 2 and plans[-1].reason not in _HURRIED and min(risks[1:]) > _LEFT * risks[0] > 0
 
 
 def _differ(problem: Problem, route: Floats, other: Floats) -> bool:

@@ -29,7 +29,7 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
     cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + stage.stillness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
-    passed = objective.covered.normals @ dynamics.hull_points(state, control, after) - objective.covered.bounds
+    passed = objective.covered.normals @ dynamics.hull_points(state, control, after) - stage.bounds
     cost += objective.hull * jnp.where(passed > 0, passed**2, 0).sum()
     return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 

@@ -22,6 +22,7 @@ from staymode.rollout.propagation import moments
 
 # Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
 _LENGTH_WEIGHT = 0.04
+_FIRMNESS = 10.0
 # Over the whole path: weights on the controls, on their changes, and on the dynamics' epistemic variance.
 _EFFORT, _STEADINESS, _EPISTEMIC = 0.1, 3.0, 0.3
 # The path's uncertainty is propagated afresh this many times, with at most so many of the solver's iterations between.
@@ -58,6 +59,11 @@ class Inference(Method):
     """Mode remaining control as inference (MRCaI): maximise the bound 4.63 on being optimal and in the mode.
 
     With `gaussian`, the controls are Gaussian and earn their entropy, which buys wider clearance.
+
+    It minimises the quadratic cost − λ Σ log Pr(desired mode).
+
+    >>> sm.plan(model, room.start, room.target, method=sm.Inference(gaussian=True)).control_variances.shape
+    (20, 2)
     """
 
     gaussian: bool = False
@@ -69,7 +75,13 @@ class Inference(Method):
 
 @dataclass(frozen=True)
 class Energy(Method):
-    """Direct optimal control via Riemannian energy (DRE). `metric_weight` is λ in 4.20."""
+    """Direct optimal control via Riemannian energy (DRE). `metric_weight` is λ in 4.20.
+
+    It minimises the quadratic cost plus the path's energy Σ Δxᵀ G(x) Δx, where G is the gate's metric.
+
+    >>> sm.plan(model, room.start, room.target, method=sm.Energy(metric_weight=2.0)).certified
+    True
+    """
 
     metric_weight: float = 1.0
     name = "energy"
@@ -94,13 +106,20 @@ def risk_aversion(problem: Problem) -> float:
     return min(mode_weight(problem), _MOST_RISK_AVERSION)
 
 
+def _firmness(problem: Problem) -> float:
+    """The cost of missing the target or a waypoint by its tolerance."""
+    return _FIRMNESS * problem.haste**0.5
+
+
 def quadratic_objective(problem: Problem) -> Objective:
     """The quadratic cost (4.65), with the user's weights where given."""
     setting, steps, size = problem.setting, problem.horizon, len(problem.target)
     goal = np.where(np.isnan(problem.target), setting.origin, problem.target)
     objective = tracking_objective(setting, np.tile(goal, (steps, 1)), np.zeros(size))
     tracking = np.zeros((steps, size, size)) + (0 if problem.state_weights is None else problem.state_weights)
-    tracking[-1] = np.diag(10 / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
+    tracking[-1] = (
+        np.diag(_firmness(problem) / problem.tolerance**2) if problem.end_weights is None else problem.end_weights
+    )
     stillness = _LENGTH_WEIGHT * steps + problem.stillness
     effort = _EFFORT / steps * objective.effort
     if problem.feedback and not problem.on_route:
@@ -125,14 +144,14 @@ def policy_for(problem: Problem, solution: Solution) -> Policy:
     return Policy.open_loop(problem.setting, solution.controls)
 
 
-_step = compiled(Dynamics.step)
+expected_step = compiled(Dynamics.step)
 
 
 def _optimise(problem: Problem, objective: Objective, first: Floats, gaussian: bool = False) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting, ends = problem.setting, np.vstack([problem.setting.origin, problem.target, problem.via])
     solution, variances = improve(setting, objective, first, 0), None
-    objective = through_waypoints(problem, objective, solution.states, 10.0)
+    objective = through_waypoints(problem, objective, solution.states, _firmness(problem))
     for round_ in range(_ROUNDS + 2 * (problem.step_risk is not None)):
         policy = policy_for(problem, solution)
         if gaussian and round_:
@@ -145,7 +164,7 @@ def _optimise(problem: Problem, objective: Objective, first: Floats, gaussian: b
         objective = impose(problem.constraints, objective, path, problem.multipliers)
         if problem.propagation != "linearised":
             full = setting.with_memory(means, solution.controls)
-            expected = map_rows(_step, setting.dynamics, full[:-1], solution.controls)
+            expected = map_rows(expected_step, setting.dynamics, full[:-1], solution.controls)
             objective = objective.staged(offsets=means[1:] - expected)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.

@@ -48,6 +48,12 @@ class Geodesic(Method):
 
     With obstacles, constraints, waypoints or first controls, which its equation can't take, the energy is minimised
     directly.
+
+    Otherwise it finds the shortest curve under the gate's metric by collocation, and then the controls that follow it.
+    Your costs bear only on those controls.
+
+    >>> sm.plan(model, room.start, room.target, method=sm.Geodesic()).curve.shape
+    (257, 2)
     """
 
     metric_weight: float = 1.0

@@ -1,7 +1,6 @@
 """The gate's geometry in the user's units: its Jacobian's posterior, the metric, and a path's length."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +15,7 @@ from staymode.numerics.runtime import Array, numerical
 from staymode.planning.metric import checked_weight, gate_metric, metric
 from staymode.problem import embedding
 from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.setting import Setting
+from staymode.rollout.setting import Desired, Setting
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,28 @@ def _at(shared: tuple[Dynamics, Array, Array], states: Array, controls: Array) -
 
 
 @numerical
-def geometry(model: Model, states: ArrayLike, *, metric_weight: float = 1.0, **where: Any) -> Geometry:
-    """The geometry at (N, D) `states`, with λ as `metric_weight`. `where` is `desired` and `context`."""
+def geometry(
+    model: Model,
+    states: ArrayLike,
+    *,
+    metric_weight: float = 1.0,
+    desired: Desired = None,
+    context: ArrayLike | None = None,
+) -> Geometry:
+    """The gate's geometry at (N, D) `states`, under the metric E[J]ᵀ E[J] + λ Cov[J] of its Jacobian J (4.20).
+
+    metric_weight: λ.
+    desired, context: as for `plan`.
+
+    The result holds `jacobian_mean`, `jacobian_covariance`, `expected_metric`, the `metric` that the planners use,
+    and the `length` and `energy` of the states as a path.
+
+    >>> straight = np.linspace(room.start, room.target, 21)
+    >>> sm.geometry(model, plan.states).length < sm.geometry(model, straight).length
+    True
+    """
     rows = as_rows("states", states, len(model.schema.state))
-    setting = Setting.of(model, rows[0], **where)
+    setting = Setting.of(model, rows[0], desired=desired, context=context)
     shared = setting.dynamics, setting.states.scale, checked_weight(metric_weight)
     mean, covariance, expected, used = map_rows(
         _at, shared, setting.states.scaled(rows), np.tile(setting.at_rest, (len(rows), 1))

@@ -5,6 +5,7 @@ import numpy as np
 from staymode import limits
 from staymode.data import Floats
 from staymode.model.runs import brisk_increments
+from staymode.planning.roadmap import straightened
 from staymode.problem import route_axes
 from staymode.rollout.setting import Setting
 
@@ -12,7 +13,7 @@ USUAL = 20
 # The steps at the end of a plan in which the system already stands still.
 RESTING = 3
 # A plan flies at this share of the log's brisk pace, which leaves its feedback some control to spare.
-_PACE = 0.55
+PACE = 0.55
 
 
 def brisk_step(setting: Setting) -> Floats:
@@ -24,9 +25,7 @@ def brisk_steps(setting: Setting, route: Floats) -> float:
     """The steps that a route takes at that pace."""
     axes = route_axes(setting)
     brisk = brisk_step(setting)
-    # A route zigzags from node to node, where a path would cut across.
-    corners = np.vstack([route[:-1:3], route[-1:]])
-    return float(np.linalg.norm(np.diff(corners, axis=0)[:, axes] / (brisk[axes] + 1e-9), axis=1).sum())
+    return float(np.linalg.norm(np.diff(straightened(route), axis=0)[:, axes] / (brisk[axes] + 1e-9), axis=1).sum())
 
 
 def first_horizon(setting: Setting, route: Floats) -> int:
@@ -37,4 +36,4 @@ def first_horizon(setting: Setting, route: Floats) -> int:
         steps += min(1 / setting.rates.min(), limits.HORIZON)
     if not history and steps < 1.5 * USUAL:
         return USUAL
-    return int(np.clip(steps / _PACE + (history + RESTING if history else 0), USUAL, limits.HORIZON))
+    return int(np.clip(steps / PACE + (history + RESTING if history else 0), USUAL, limits.HORIZON))

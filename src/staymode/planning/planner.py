@@ -68,6 +68,9 @@ def plan(
 ) -> Plan:
     """Controls that reach `target` in `horizon` steps and stay in the desired mode, with their certificate.
 
+        minimise  Σ (x − target)ᵀ Q (x − target) + uᵀ R u + cost(x, u),  and the final miss under H,
+        such that  Pr(the whole path keeps to the mode and to every constraint) ≥ 1 − delta
+
     target: a value for each state, with NaN or None where any will do; or {name: value}.
     horizon: by default 20, or as many more as the way needs.
     delta: the most risk allowed of leaving the mode anywhere on the path.
@@ -91,6 +94,12 @@ def plan(
     cost: `cost(state, control)`, written with `jax.numpy`, added for each control and the state it leads to.
     propagation: "linearised", "moment" or "sampled", for the state's uncertainty while solving.
     seed: for the certificate's draws.
+
+    >>> plan = sm.plan(model, [0.5, -2], [1.7, 2.8], delta=0.05, feedback=True)
+    >>> plan.certified, plan.controls.shape
+    (True, (20, 2))
+    >>> print(sm.plan(model, [0.5, -2], [1.5, 0.5]).reason)
+    target_mode
     """
     setting = Setting.of(
         model,

@@ -34,6 +34,8 @@ Target = ArrayLike | Mapping[str, float]
 
 # By default the expected end must be within 1.25% of each state's range of the target.
 _TOLERANCE = 0.025
+# The cost of creeping in a step at the end. Much more, and a plan swerves to cancel the model's last small error.
+_STILLNESS = 1.0
 # The share of delta that a route may take on to be one unit shorter.
 _RISK_PER_LENGTH = 0.2
 # A route weighs a constraint at most so many times as much as at first. Past that it would chase the gate's ripples.
@@ -46,7 +48,7 @@ class Problem:
 
     Those are in your own units. The fields are for the planners, and are scaled, with NaN for a state that is free.
     If it `stops`, the system must stand still at the end. The solver pays for the risk of breaking each of the
-    `constraints` at its own of the `multipliers`, and `haste` multiplies what a route pays for its length.
+    `constraints` at its own of the `multipliers`, and `haste` raises the cost of a long route or a miss.
     It is `on_route` if the solver starts by following that route.
     """
 
@@ -169,7 +171,7 @@ class Problem:
     def stillness(self) -> Floats:
         """(T, D) weights on each step's increment, which bring the places and angles to rest at the end."""
         resting = np.arange(self.horizon) >= self.horizon - self.resting_steps
-        return np.where(resting[:, None], 10 * self._comes_to_rest / self._creep**2, np.zeros(len(self.target)))
+        return np.where(resting[:, None], _STILLNESS * self._comes_to_rest / self._creep**2, np.zeros(len(self.target)))
 
     @property
     def _creep(self) -> Floats:

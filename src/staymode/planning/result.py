@@ -36,6 +36,11 @@ class Plan(Judged):
     via, via_steps: the (K, D) waypoints, with NaN for a free state, and the step at which each is passed.
     rate_limits, control_before: the most that each control changes in a step, and the control before the first.
     constraints, constraint_names: the user's own. A file holds only their names, and `load` takes them again.
+
+    `certified`, `reason` and `verdict` say how it came out, and a plan that isn't certified is false in an `if`.
+
+    >>> print(plan.controller().act(room.start).status)
+    ok
     """
 
     controls: Floats

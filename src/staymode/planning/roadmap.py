@@ -156,3 +156,8 @@ def along(route: Floats, shares: Floats) -> Floats:
     """The points that lie these shares of the way along a polyline."""
     marks = travelled(route)
     return np.column_stack([np.interp(shares * marks[-1], marks, column) for column in route.T])
+
+
+def straightened(route: Floats) -> Floats:
+    """A route zigzags from node to node, where a path would cut across. This keeps every third node."""
+    return np.vstack([route[:-1:3], route[-1:]])

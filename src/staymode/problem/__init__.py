@@ -8,8 +8,9 @@ from staymode.problem.constraints import (
     impose,
     keeping_clear,
 )
-from staymode.problem.constraints.clearance import Clearance
+from staymode.problem.constraints.clearance import Clearance, UsersConstraint
 from staymode.problem.constraints.coverage import OnLoggedGround, WithinHull
+from staymode.problem.constraints.limits import StateLimits
 from staymode.problem.constraints.modes import InMode, embedding, gate_spreads, in_another_mode, log_odds
 from staymode.problem.flights import Flights
 from staymode.problem.objective import Objective, Stages, UserCost, tracking_objective
@@ -26,8 +27,10 @@ __all__ = [
     "OnLoggedGround",
     "Reason",
     "Stages",
+    "StateLimits",
     "UncertainPath",
     "UserCost",
+    "UsersConstraint",
     "WithinHull",
     "constraints_of",
     "embedding",

@@ -44,18 +44,18 @@ class Stages:
     care: Array  # (T,): 0 switches off the gate's costs for a step
     stillness: Array  # (T, D): weights on the step's increment
     anchors: Array  # (T, A, G + 1): logged rows around the step, in resolutions, each with its reach
+    bounds: Array  # (T, SIDES): how far out each of the hull's sides lies
     # For each of the objective's margins, (T, 2): how much of it to keep, and the weight on the squared shortfall.
     clearances: dict[str, Array] = field(default_factory=dict)
 
 
 @pytree
 class Covered:
-    """The features in which rows cover the ground and their resolution, and the hull's sides, padded to `SIDES`."""
+    """The features in which rows cover the ground and their resolution, and the hull's normals, padded to `SIDES`."""
 
     columns: Array
     resolution: Array
     normals: Array
-    bounds: Array
 
 
 @pytree
@@ -99,8 +99,8 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
     """Follow (T, D) `reference` under `weights`: (T, D), or one row for all steps. Only the limits are imposed."""
     steps, size = reference.shape
     width, controls = len(setting.host.gate.columns), len(setting.at_rest)
-    sides = np.zeros((SIDES, setting.model.mixture.scaling.present + size)), np.zeros(SIDES)
-    covered = Covered(setting.reach.columns, setting.reach.resolution, *sides)
+    normals = np.zeros((SIDES, setting.model.mixture.scaling.present + size))
+    covered = Covered(setting.reach.columns, setting.reach.resolution, normals)
     stages = Stages(
         reference,
         np.broadcast_to(weights, reference.shape)[:, :, None] * np.eye(size),
@@ -111,6 +111,7 @@ def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> 
         np.ones(steps),
         np.zeros((steps, size)),
         np.zeros((steps, ANCHORS, len(covered.columns) + 1)),
+        np.zeros((steps, SIDES)),
     )
     limits = setting.controls.scaled(setting.control_limits)
     objective = Objective(stages, np.eye(controls), limits, covered, steadiness=_STEADINESS)

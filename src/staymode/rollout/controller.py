@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from staymode.data import Floats, Schema
 from staymode.errors import InputError
-from staymode.numerics.runtime import Array
+from staymode.numerics.runtime import Array, pytree
 
 
 class Status(StrEnum):
@@ -84,7 +84,7 @@ def usable(measured: Array) -> Array:
 
 
 class FeedbackLaw(Protocol):
-    """A dataclass of arrays with a pure `step`, written to the array API so that one text is flown and exported."""
+    """A `pytree` of arrays with a pure `step`, written to the array API so that one text is flown and exported."""
 
     @property
     def steps(self) -> int:
@@ -97,7 +97,7 @@ class FeedbackLaw(Protocol):
         """(N, U) controls and the next memory, for (N, D) states and (N, memory_size) memory that starts as zeros."""
 
 
-@dataclass(frozen=True)
+@pytree
 class TrackingLaw:
     """Planned controls with feedback around planned states, in the user's units. Each table has a row a step.
 

@@ -28,9 +28,14 @@ class Field:
     values: Array
 
     @classmethod
-    def of(cls, function: Callable[[Floats], Floats], state: Floats, axes: Sequence[int], box: Floats) -> "Field":
-        """`function` of (N, D) scaled states within the (2, axes) `box`, with the other states as in `state`."""
-        side = _SIDES[len(axes) - 1]
+    def of(
+        cls, function: Callable[[Floats], Floats], state: Floats, axes: Sequence[int], box: Floats, coarse: bool = False
+    ) -> "Field":
+        """`function` of (N, D) scaled states within the (2, axes) `box`, with the other states as in `state`.
+
+        A `coarse` grid has half as many points along each axis.
+        """
+        side = _SIDES[len(axes) - 1] // (1 + coarse)
         states = np.tile(state, (side ** len(axes), 1))
         states[:, axes] = grid_points(box, side)
         return cls(np.array(axes), box[0], (box[1] - box[0]) / (side - 1), function(states).reshape([side] * len(axes)))

@@ -227,6 +227,13 @@ def policy(policy: FeedbackPolicy) -> None:
     require(
         law.side > 0 and np.array_equal(law.strides, row_strides(law.side, law.cells_in.shape[1])), "the grid is odd"
     )
+    if network := law.network:
+        shapes(network, scales=(2 * states + remembered,), angles=(states, None), centre=(controls,), reach=(controls,))
+        width = network.features(*law.observed(law.target[None], np.zeros((1, law.memory_size)))).shape[1]
+        for layer in network.layers:
+            require(layer.ndim == 2 and len(layer) == width + 1, "the network's layers don't fit one another")
+            width = layer.shape[1]
+        require(len(network.layers) and width == controls, "the network doesn't give the controls")
     _within("the number of steps", law.steps, 1, limits.HORIZON)
     _within("delta", policy.delta, limits.SMALLEST_DELTA, 1)
     _within("the seed", policy.seed, 0, np.inf)

@@ -2,10 +2,8 @@
 
 import json
 import os
-from dataclasses import fields, replace
-from typing import Any
 
-import numpy as np
+import jax
 
 from staymode.control import FeedbackPolicy
 from staymode.data import atomic_path
@@ -18,6 +16,10 @@ def export(result: Plan | FeedbackPolicy, path: str | os.PathLike[str], *, allow
 
     It takes `state` (1, D) and `memory` (1, M), and gives `control` (1, U) and `next_memory` (1, M). The memory starts
     as zeros, and each step is given the last one's `next_memory`.
+
+    allow_uncertified: export it even if it isn't certified.
+
+    >>> sm.export(plan, "controller.onnx")
     """
     if not isinstance(result, Plan | FeedbackPolicy):
         raise InputError(f"export takes a plan or a policy and then a path, but it got a {type(result).__name__}.")
@@ -31,11 +33,8 @@ def export(result: Plan | FeedbackPolicy, path: str | os.PathLike[str], *, allow
         import onnx
     except ImportError:
         raise InputError("Exporting needs another package: pip install 'staymode[onnx]'.") from None
-    law: Any = result.controller().law
-    schema, tables = result.schema, {field.name: getattr(law, field.name) for field in fields(law)}
-    symbolic = replace(
-        law, **{name: ndonnx.asarray(own) for name, own in tables.items() if isinstance(own, np.ndarray)}
-    )
+    schema, law = result.schema, result.controller().law
+    symbolic = jax.tree.map(ndonnx.asarray, law)
     state, memory = (ndonnx.argument(shape=(1, n), dtype=ndonnx.float64) for n in (len(schema.state), law.memory_size))
     control, following = symbolic.step(state, memory)
     model = ndonnx.build({"state": state, "memory": memory}, {"control": control, "next_memory": following})

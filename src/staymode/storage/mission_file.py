@@ -21,6 +21,11 @@ def read_mission(path: str | os.PathLike[str]) -> dict[str, Any]:
 
     Each [[ball]], [[box]], [[polygon]] or [[map]] table holds that obstacle's arguments. A map's `grid` is a path from
     the mission file's folder.
+
+    >>> from pathlib import Path
+    >>> _ = Path("mission.toml").write_text("rate_limits = 0.3")
+    >>> sm.read_mission("mission.toml")["rate_limits"]
+    0.3
     """
     file = user_path(path)
     try:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from staymode.certificate import Certificate, Failure
 from staymode.control import FeedbackPolicy
-from staymode.control.guidance import GuidanceLaw
+from staymode.control.guidance import GuidanceLaw, PolicyNetwork
 from staymode.data import Floats, Schema, Transitions
 from staymode.exploration import BeliefMap, Episode, Exploration
 from staymode.gp.linear import LinearPosterior
@@ -79,6 +79,7 @@ RECORDS = (
     Record("exploration", Exploration, whole=True, check=checks.exploration),
     Record("policy", FeedbackPolicy, whole=True, check=checks.policy, unbounded=_OPEN_ENDED, omitted=("constraints",)),
     Record("guidance_law", GuidanceLaw),
+    Record("policy_network", PolicyNetwork),
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),
     Record("mixture", Mixture),

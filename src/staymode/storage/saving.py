@@ -23,7 +23,12 @@ _PROBES = 4
 
 
 def save(obj: object, path: str | os.PathLike[str]) -> None:
-    """Write a result as one npz file at exactly `path`. A failure leaves an existing file whole."""
+    """Write a result as one npz file at exactly `path`. A failure leaves an existing file whole.
+
+    >>> sm.save(plan, "plan.npz")
+    >>> sm.load("plan.npz").certified
+    True
+    """
     record = BY_TYPE.get(type(obj))
     if record is None or not record.whole:
         kinds = ", ".join(whole.cls.__name__ for whole in _WHOLE)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from staymode.data import Floats
 from staymode.model.reach import unseen_odds
@@ -17,8 +18,9 @@ from staymode.rollout.sampling import fly
 
 # The share of flights, at either extreme, whose increment in a step may be a jolt.
 _JOLTED = 0.05
-# A plan keeps this many deviations of its flights inside the hull.
-_DEVIATIONS = 3.0
+# A plan keeps inside the hull by so many times as far as a batch of its flights strays outwards.
+_SPARE = 1.3
+_NEIGHBOURING_STEPS = 5
 # The risk that a step is charged for passing a side of the hull by one deviation of the logged steps.
 _RISK_OF_PASSING = 0.1
 
@@ -84,12 +86,15 @@ class WithinHull(ChanceConstraint):
         setting, (normals, bounds) = self.setting, self.sides
         flown = fly(setting, path.policy, np.random.default_rng(0))
         steps = zip(*_without_jolts(np.nan_to_num(flown.states).clip(-1e6, 1e6), flown.controls))
-        scatter = np.median([self._room(*step).std(axis=0) for step in steps], axis=0)
+        planned = self._room(path.means[:-1], path.policy.controls, path.means[1:])
+        strays = planned - [self._room(*step).min(axis=0) for step in steps]
+        # The solver will move a turn or a sprint by a few steps, so each step allows for its neighbours' scatter.
+        scatter = maximum_filter1d(strays, _NEIGHBOURING_STEPS, axis=0)
         # A plan has to begin and end standing still, so no side is drawn in past that.
         at_rest = self._room(setting.origin, setting.control_before, setting.origin).clip(0)
-        bounds = bounds - np.minimum(_DEVIATIONS * scatter, at_rest)
-        covered = replace(objective.covered, normals=pad(normals[:SIDES], SIDES), bounds=pad(bounds[:SIDES], SIDES))
-        return replace(objective, covered=covered, hull=multiplier * _RISK_OF_PASSING)
+        bounds = bounds - np.minimum(_SPARE * scatter, at_rest)
+        objective = replace(objective, covered=replace(objective.covered, normals=pad(normals[:SIDES], SIDES)))
+        return replace(objective.staged(bounds=pad(bounds.T[:SIDES], SIDES).T), hull=multiplier * _RISK_OF_PASSING)
 
     def advice(self, flights: Flights) -> str:
         schema, coverage = self.setting.model.schema, self.setting.model.mixture.coverage
