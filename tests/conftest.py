@@ -27,9 +27,14 @@ def room():
 
 
 @pytest.fixture(scope="session")
-def room_model(room):
+def room_data(room):
+    return transitions(room, 2000)
+
+
+@pytest.fixture(scope="session")
+def room_model(room_data):
     """One fit for many tests: each new array shape costs seconds of compiling."""
-    return sm.fit(transitions(room, 2000))
+    return sm.fit(room_data)
 
 
 @pytest.fixture(scope="session")

@@ -70,6 +70,11 @@ def certify(
     avoid, vehicle_radius: obstacles, and how far the vehicle reaches from its state. A touch counts as leaving.
     rate_limits: the most that a control may change in a step. Feedback through `gains` is clipped to it.
     constraints: `Constraint`s of your own. Breaking one counts as leaving.
+
+    >>> sm.certify(model, room.start, plan.controls).certified
+    True
+    >>> print(sm.certify(model, room.start, lambda state: np.clip(room.target - state, -2, 2), horizon=20).reason)
+    other_mode
     """
     where: dict[str, Any] = dict(desired=desired, control_limits=control_limits, state_limits=state_limits)
     where |= dict(avoid=avoid, vehicle_radius=vehicle_radius, rate_limits=rate_limits, constraints=constraints)

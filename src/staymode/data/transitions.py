@@ -20,6 +20,11 @@ class Schema:
     The fields from `time` on say how the log was read, so that a later one can be read the same way.
     `fixed_dt` says that the user chose the step, so that `fit` won't choose a longer one. `origin` is the
     latitude and longitude from which `east` and `north` are measured.
+
+    For a log that was read with `latlon`, `to_local` and `to_latlon` convert, and a target may be {"lat": …, "lon": …}.
+
+    >>> sm.Schema(state=("x", "heading"), control=("speed",), angles=("heading",)).inputs
+    ('x', 'heading', 'speed')
     """
 
     state: tuple[str, ...]
@@ -72,6 +77,17 @@ class Transitions:
 
     `angles` lists the state columns, by name or index, that wrap at ±π. `dropped` counts, by reason, the
     rows that a log reader left out. `unsafe` flags the rows at whose state something went wrong, such as a crash.
+
+    states, next_states: (N, D).
+    controls: (N, U), or None for a system that has none.
+    dt: the step in seconds.
+    schema: the columns' names. By default they are x0…, u0… and c0….
+
+    Index it for rows, and add two to join them.
+
+    >>> data = sm.Transitions(np.zeros((12, 2)), np.ones((12, 1)), np.ones((12, 2)), dt=0.1)
+    >>> len(data[:5] + data), data.schema.control
+    (17, ('u0',))
     """
 
     def __init__(

@@ -61,6 +61,11 @@ def read_logs(
         (by default a place in the middle of the first log).
     body_frame: a command's forward and sideways parts, which `heading` turns into `world_x` and `world_y`.
     unsafe: a column that is true or above zero where something went wrong, such as a crash or a slip.
+
+    >>> log = {"t": np.arange(12) / 10, "x": np.arange(12.0) ** 2, "u": np.arange(12.0)}
+    >>> data = sm.read_logs(log, state="x", control="u", time="t")
+    >>> len(data), data.schema.dt
+    (11, 0.1)
     """
     states = as_names(state)
     marked = set(map(key, as_names(angles)))

@@ -17,7 +17,11 @@ Place = ArrayLike | Mapping[str, float]
 
 
 class Ball:
-    """All within `radius` of `centre`, which is an array or {name: value}. In two states of three it is a pillar."""
+    """All within `radius` of `centre`, which is an array or {name: value}. In two states of three it is a pillar.
+
+    >>> sm.Ball([0, 0], 1).distance(np.array([[3.0, 4.0]])).tolist()
+    [4.0]
+    """
 
     def __init__(self, centre: Place, radius: float, over: Sequence[str] = ()) -> None:
         if isinstance(centre, Mapping):
@@ -35,7 +39,11 @@ class Ball:
 
 
 class Box:
-    """All between the corners `low` and `high`, which are arrays or {name: value}. A side may lie at infinity."""
+    """All between the corners `low` and `high`, which are arrays or {name: value}. A side may lie at infinity.
+
+    >>> print(sm.certify(model, room.start, plan.controls, avoid=sm.Box([-3, 0], [3, 0.1])).reason)
+    obstacle
+    """
 
     def __init__(self, low: Place, high: Place, over: Sequence[str] = ()) -> None:
         if isinstance(low, Mapping) and isinstance(high, Mapping):
@@ -53,7 +61,11 @@ class Box:
 
 
 class Polygon:
-    """The inside of (N, 2) `points`, convex or not. With `heights`, (low, high), only that range of a third state."""
+    """The inside of (N, 2) `points`, convex or not. With `heights`, (low, high), only that range of a third state.
+
+    >>> sm.Polygon([[0, 0], [1, 0], [0, 1]]).distance(np.array([[-2.0, 0.5]])).tolist()
+    [2.0]
+    """
 
     def __init__(self, points: ArrayLike, heights: ArrayLike | None = None, over: Sequence[str] = ()) -> None:
         self.points, self.heights = as_rows("A polygon's points", points, 2), None
