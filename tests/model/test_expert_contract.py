@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import staymode as sm
 from staymode.gp.linear import LinearPosterior, most_likely_variances
 from staymode.model.expert import predict_rows
-from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
+from staymode.model.experts import BlendedExpert, GPExpert, NeuralExpert, SeparateGPExpert
 from staymode.model.student import Stretches
 from staymode.numerics.runtime import numerical
 
@@ -33,7 +33,7 @@ def rows(seed, shift=0.0):
     return x, truth(x) + NOISE * rng.standard_normal((ROWS, 2))
 
 
-@pytest.fixture(scope="module", params=[GPExpert, SeparateGPExpert, NeuralExpert, Waves])
+@pytest.fixture(scope="module", params=[GPExpert, SeparateGPExpert, NeuralExpert, BlendedExpert, Waves])
 @numerical
 def expert(request):
     return request.param.fit(*rows(0), np.ones(ROWS), STRETCHES, np.random.default_rng(0))

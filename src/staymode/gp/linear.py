@@ -38,6 +38,11 @@ class LinearPosterior:
         """The mean and variance of w · φ for (N, F) features: each (N, P)."""
         return features @ self.mean.T, (features @ self.axes) ** 2 @ self.variances.T
 
+    def divergence(self) -> float:
+        """KL(posterior ‖ prior), summed over the outputs."""
+        ratios = self.variances / self.prior_variance[:, None]
+        return float((ratios + self.mean**2 / self.prior_variance[:, None] - 1 - np.log(ratios)).sum() / 2)
+
     def draw(self, normals: Array) -> Array:
         """Weights (S, P, F), given standard normals of that shape."""
         return self.mean + (normals * self.variances**0.5) @ self.axes.T

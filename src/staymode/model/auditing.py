@@ -54,11 +54,15 @@ class Rows:
 
 @dataclass(frozen=True)
 class Audit:
-    """A mixture beside some of its rows. `learned` says whether it was fitted to them."""
+    """A mixture beside some of its rows. `learned` says whether it was fitted to them.
+
+    `seed` is for any further expert that is fitted to these rows.
+    """
 
     mixture: Mixture
     rows: Rows
     learned: bool = True
+    seed: int = 0
 
     @cached_property
     def features(self) -> Floats:
@@ -130,8 +134,12 @@ class Audit:
             errors = y - mean
         return errors, variances + expert.noise
 
-    def tried(self, mode: int, seed: int) -> Tried:
-        """The mode's expert beside its rows."""
+    @cached_property
+    def tried(self) -> dict[int, Tried]:
+        """For each mode that has any, its expert beside its rows."""
+        return {int(mode): self._tried(mode) for mode in np.unique(self.labels)}
+
+    def _tried(self, mode: int) -> Tried:
         own, (errors, variances), mixture = self.labels == mode, self.errors, self.mixture
         numbers, expert = self.rows.numbers[own] // mixture.record.stretch, mixture.experts[mode]
         rows = ModeRows(
@@ -141,7 +149,7 @@ class Audit:
             numbers,
             mixture.scaling,
             self.all_places,
-            seed,
+            self.seed,
         )
         return Tried(expert, rows, errors[own], variances[own] - expert.noise)
 

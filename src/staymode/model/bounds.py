@@ -19,7 +19,7 @@ from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
 from staymode.gp.sparse import SparseGP, inverse_cholesky
 from staymode.model import outliers
-from staymode.model.experts import GPExpert
+from staymode.model.experts import BasisExpert, BlendedExpert, Expert, GPExpert, SeparateGPExpert
 from staymode.model.gate import Gate, expected_log_probabilities, log_probabilities
 from staymode.model.mixture import Mixture
 from staymode.model.system import Model
@@ -56,7 +56,7 @@ class Normals(NamedTuple):
 
 
 def sampled_terms(
-    bound: str, experts: Sequence[GPExpert], gate: Gate | None, x: Array, y: Array, normals: Normals
+    bound: str, experts: Sequence[Expert], gate: Gate | None, x: Array, y: Array, normals: Normals
 ) -> Array:
     """(S, N) draws of each scaled row's term in the bound. One expert needs no gate."""
     joint = jnp.stack(
@@ -69,9 +69,9 @@ def _draw(mean: Array, variance: Array, normals: Array) -> Array:
     return mean + jnp.sqrt(variance + 1e-30) * normals
 
 
-def _expert_term(bound: str, expert: GPExpert, x: Array, y: Array, normals: Array) -> Array:
+def _expert_term(bound: str, expert: Expert, x: Array, y: Array, normals: Array) -> Array:
     """log p(y | f(ζ)) (3.21), or for further² log p(y | f(x))."""
-    mean, sampled, averaged = expert.gp.predict_parts(x)
+    mean, sampled, averaged = _predicted_parts(expert, x)
     if bound == "further2":
         sampled, averaged = sampled + averaged, jnp.zeros_like(averaged[:1])
     whitener = inverse_cholesky(expert.noise_covariance + averaged[:, None] * jnp.eye(y.shape[1]))
@@ -110,12 +110,26 @@ def triangular(gp: SparseGP) -> SparseGP:
     return replace(gp, root=free * upper.swapaxes(1, 2))
 
 
-def gp_experts(mixture: Mixture) -> tuple[GPExpert, ...]:
-    """The experts, if they are all of the kind that the bounds are defined for."""
-    experts = tuple(expert for expert in mixture.experts if isinstance(expert, GPExpert))
-    if len(experts) < mixture.modes:
-        raise InputError('The bounds are defined for sparse GP experts alone, so fit with experts="gp".')
-    return experts
+def _predicted_parts(expert: Expert, x: Array) -> tuple[Array, Array, Array]:
+    """The mean, the variance that the expert's weights account for, and the rest. Only a sparse GP's is told apart."""
+    if isinstance(expert, GPExpert):
+        return expert.gp.predict_parts(x)
+    mean, variance = expert.predict(x)
+    return mean, variance, jnp.zeros_like(variance)
+
+
+def _expert_divergence(expert: Expert) -> float:
+    """KL(q ‖ prior) of all the expert's Gaussian weights. A network's other layers count as hyperparameters."""
+    match expert:
+        case GPExpert():
+            return float(_divergence(triangular(expert.gp)))
+        case SeparateGPExpert():
+            return sum(map(_expert_divergence, expert.outputs))
+        case BlendedExpert():
+            return _expert_divergence(expert.gp) + _expert_divergence(expert.network)
+        case BasisExpert():
+            return expert.weights.divergence()
+    raise InputError(f"The bounds need experts with Gaussian weights, which {expert.family} isn't known to have.")
 
 
 def mixing_gate(mixture: Mixture) -> Gate | None:
@@ -127,7 +141,7 @@ _divergence = compiled(divergence)
 
 
 @compiled
-def _all_terms(experts: Sequence[GPExpert], gate: Gate | None, x: Array, y: Array, normals: Normals) -> Array:
+def _all_terms(experts: Sequence[Expert], gate: Gate | None, x: Array, y: Array, normals: Normals) -> Array:
     return jnp.stack([sampled_terms(bound, experts, gate, x, y, normals) for bound in BOUNDS])
 
 
@@ -138,7 +152,7 @@ def expected_terms(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     The outliers' component counts as in `log_density`. All three bounds see the same draws.
     """
     rng, share = np.random.default_rng(seed), mixture.outlier_share
-    experts, gate = jax.device_put((gp_experts(mixture), mixing_gate(mixture)))
+    experts, gate = jax.device_put((mixture.experts, mixing_gate(mixture)))
     total, variance = np.zeros(len(BOUNDS)), np.zeros(len(BOUNDS))
     for features, scaled, real in blocks(mixture.scaling.features(x), mixture.scaling.outputs(y), np.ones(len(x))):
         normals = (Normals.draw(rng, (_DRAWS_AT_ONCE, len(real)), mixture) for _ in range(0, samples, _DRAWS_AT_ONCE))
@@ -156,8 +170,7 @@ def mixture_bounds(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     samples, seed = as_count("samples", samples, 4096, least=2), as_count("seed", seed, 2**63, least=0)
     totals, variances = expected_terms(mixture, x, y, samples, seed)
     gate = mixing_gate(mixture)
-    gps = [expert.gp for expert in gp_experts(mixture)] + ([gate.gp] if gate else [])
-    penalty = sum(float(_divergence(triangular(gp))) for gp in gps)
+    penalty = sum(map(_expert_divergence, mixture.experts)) + (float(_divergence(triangular(gate.gp))) if gate else 0)
     return {
         bound: Estimate(float(total - penalty), float(np.sqrt(variance)))
         for bound, total, variance in zip(BOUNDS, totals, variances)

@@ -21,6 +21,8 @@ MOST_GP_INPUTS = 8
 WORTH_A_NETWORK = 0.25
 # A mode with fewer rows keeps its GP, whose prior is that of the mode it came from.
 _FEWEST_ROWS = 40
+# With fewer rows for each input, a network may predict the next step well and still be wrong beside the log.
+_ROWS_AN_INPUT = 40
 # Nats a row that a dearer expert must gain, beyond one standard error.
 _WORTH_SLOWER_PLANS = 0.02
 # No one row counts for more than this many nats in a comparison.
@@ -121,7 +123,8 @@ def _fit_one_output(rows: ModeRows, output: int, prior: ExpertPrior) -> ExpertFi
 def wants_network(known: Tried, prior: ExpertPrior) -> bool:
     """Whether a GP leaves so much structure that a network is worth trying, and the prior allows one."""
     allowed = (prior.adaptable or prior.family == "neural") and isinstance(known.expert, GPExpert | SeparateGPExpert)
-    return allowed and bool(known.structure.beyond_place.max() > WORTH_A_NETWORK)
+    enough = known.rows.weights.sum() >= _ROWS_AN_INPUT * known.rows.x.shape[1]
+    return allowed and enough and bool(known.structure.beyond_place.max() > WORTH_A_NETWORK)
 
 
 def with_other_family(known: Tried, prior: ExpertPrior) -> Tried:

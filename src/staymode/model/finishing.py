@@ -1,6 +1,6 @@
 """What follows every fit of a system: look for ground that it missed, measure its errors, and record its coverage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -10,11 +10,13 @@ from scipy.spatial import KDTree
 from staymode.data import Floats
 from staymode.model.auditing import Audit, Rows
 from staymode.model.coverage import Coverage, hull, local_reach
+from staymode.model.expert import Expert
 from staymode.model.families import Tried, wants_network, with_other_family, with_separate_gps
 from staymode.model.fitting import MOST_AUTO_MODES, Options, modes_and_priors
 from staymode.model.gating import GateDesign, regate
 from staymode.model.missed_ground import missed_ground, with_ground
-from staymode.model.mixture import Mixture
+from staymode.model.mixture import FitRecord, Mixture
+from staymode.model.multi_step import KnownStep, multi_step_trained
 from staymode.model.priors import ExpertPrior
 from staymode.model.reach import reach
 from staymode.model.structure import MOST_PLACES
@@ -25,24 +27,27 @@ _REPEATS = 6
 
 
 @numerical
-def finished(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
+def finished(mixture: Mixture, rows: Rows, options: Options, known_step: KnownStep) -> Mixture:
     """The mixture with better experts where they fit poorly, a mode for missed ground, its residuals and coverage.
 
     A network could learn a steady jet, and hide it. So the ground is scanned before one is trained, and again after.
     """
-    design, audit = options.gate_design(mixture.scaling), Audit(mixture, rows)
-    audit = _mended(audit, options, with_separate_gps)
+    design, priors = options.gate_design(mixture.scaling), modes_and_priors(options)[1]
+    audit = _mended(Audit(mixture, rows, seed=options.seed), options, with_separate_gps)
     # With memory, the scan already allows for a poor fit.
-    home = audit.tried(audit.home, options.seed)
-    poor = not mixture.history and wants_network(home, modes_and_priors(options)[1][0])
-    scanned = (
-        audit if poor and len(audit.all_places) > MOST_PLACES else _scanned(audit, design, options, pushes_only=poor)
-    )
-    audit = _mended(scanned, options, with_other_family)
-    if audit is not scanned or poor:
-        audit = _scanned(audit, design, options, pushes_only=False)
+    poor = not mixture.history and wants_network(audit.tried[audit.home], priors[0])
+    if not poor or len(audit.all_places) <= MOST_PLACES:
+        audit = _scanned(audit, design, options, pushes_only=poor)
+    if (mended := _mended(audit, options, with_other_family)) is not audit or poor:
+        audit = _scanned(mended, design, options, pushes_only=False)
     residuals = tuple(audit.residuals(mode) for mode in range(audit.mixture.modes))
-    return replace(_with_flown_ground(audit), residuals=residuals, coverage=_coverage(audit, design))
+    mixture = replace(_with_flown_ground(audit), residuals=residuals, coverage=_coverage(audit, design))
+    # A GP whose settings the user chose is left as the one-step posterior that they describe.
+    if all(prior.adaptable or prior.family not in ("auto", "gp") for prior in priors):
+        experts, horizons = zip(*(multi_step_trained(audit, mode, known_step) for mode in range(mixture.modes)))
+        if max(horizons) > 1:
+            return _with_experts(mixture, experts, replace(mixture.record, horizon=max(horizons)), rows)
+    return mixture
 
 
 @numerical
@@ -50,7 +55,7 @@ def with_chosen_family(mixture: Mixture, rows: Rows, options: Options) -> Mixtur
     """The mixture with the family that was asked for, if any was, and nothing else done."""
     if all(prior.family in ("auto", "gp") for prior in modes_and_priors(options)[1]):
         return mixture
-    return _mended(Audit(mixture, rows), options, with_other_family).mixture
+    return _mended(Audit(mixture, rows, seed=options.seed), options, with_other_family).mixture
 
 
 def _scanned(audit: Audit, design: GateDesign, options: Options, *, pushes_only: bool) -> Audit:
@@ -60,7 +65,7 @@ def _scanned(audit: Audit, design: GateDesign, options: Options, *, pushes_only:
         settled = audit.hazards & (len(audit.mixture.occupied) >= most)
         if not (found := missed_ground(audit, design, settled, pushes_only=pushes_only)):
             break
-        audit = Audit(with_ground(audit, design, options, *found), audit.rows)
+        audit = replace(audit, mixture=with_ground(audit, design, options, *found))
     return audit
 
 
@@ -68,18 +73,20 @@ def _mended(audit: Audit, options: Options, better: Callable[[Tried, ExpertPrior
     """With each mode's `better` expert. The audit is the same one if no expert changes."""
     mixture, priors, gain = audit.mixture, modes_and_priors(options)[1], 0.0
     experts = list(mixture.experts)
-    for mode in np.unique(audit.labels):
-        known = audit.tried(mode, options.seed)
+    for mode, known in audit.tried.items():
         if (found := better(known, priors[mode % len(priors)])) is not known:
             # Of a large log the audit holds only a part, and the count stands for all of it.
             experts[mode] = replace(found.expert, count=known.expert.count)
             gain += found.gains(known).sum() / len(audit.labels)
     if all(new is old for new, old in zip(experts, mixture.experts)):
         return audit
-    mixture = replace(
-        mixture, experts=tuple(experts), record=replace(mixture.record, score=mixture.record.score + gain)
-    )
-    return Audit(mixture.measuring_amnesia(audit.rows.x, mixture.history) if mixture.history else mixture, audit.rows)
+    record = replace(mixture.record, score=mixture.record.score + gain)
+    return replace(audit, mixture=_with_experts(mixture, experts, record, audit.rows))
+
+
+def _with_experts(mixture: Mixture, experts: Sequence[Expert], record: FitRecord, rows: Rows) -> Mixture:
+    mixture = replace(mixture, experts=tuple(experts), record=record)
+    return mixture.measuring_amnesia(rows.x, mixture.history) if mixture.history else mixture
 
 
 def _with_flown_ground(audit: Audit) -> Mixture:

@@ -21,6 +21,7 @@ from staymode.model.neighbours import Neighbours
 from staymode.model.overlooked import overlooked
 from staymode.model.places import place_states
 from staymode.model.priors import ExpertPrior, Experts, GatePrior, as_priors
+from staymode.model.regimes import by_law
 from staymode.model.scaling import Scaling
 from staymode.model.search import Search
 from staymode.model.student import Stretches
@@ -127,7 +128,10 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
     options.progress("fitting one mode")
     found = search.single(inliers[sample] * 1.0)
     options.progress("finding the modes")
-    mixture = finish(search, _grow(search, found, modes, sample))
+    found = _grow(search, found, modes, sample)
+    if not options.states and len(found.fits) > 1 and len(priors) == 1:
+        found = by_law(search, found, modes or MOST_AUTO_MODES)
+    mixture = finish(search, found)
     if len(x) > MOST_ROWS:
         options.progress("learning from every row")
         shares = mixture.explain(x, y)[1]

@@ -14,7 +14,7 @@ from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
 from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
-from staymode.model.neighbours import Inputs, Neighbours
+from staymode.model.neighbours import MOST_GATE_INPUTS, Inputs, Neighbours
 from staymode.model.places import place_states
 from staymode.model.priors import GatePrior, positive
 from staymode.model.reach import one_a_spot
@@ -24,8 +24,9 @@ from staymode.numerics.blocking import bucket
 from staymode.numerics.runtime import Array
 
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
-_PATCHES = {1: 10, 2: 10, 3: 6, 4: 4}
-_SLOTS = {1: 64, 2: 256, 3: 512, 4: 512}
+_PATCHES = {1: 10, 2: 10, 3: 6, 4: 4, 5: 3}
+_INDUCING = {1: 64, 2: 256, 3: 512, 4: 512}
+_WIDE_PATCHES, _WIDE_INDUCING = 2, 256
 _COARSEST_IN_STRIDES = 1.5
 
 
@@ -69,10 +70,10 @@ class GateDesign:
         claims = (found.counts > 10) | (found.shares > 0.01)
         rows = GateRows.fresh(points[used], _as_classes(np.where(claims, evidence, evidence - 1e3)[used]))
         labels = found.shares[used].argmax(axis=1)
-        depths = margins(rows.points, labels, resolution, max(modes, 2)) if self.states else rows.shift
-        fit = self._best_fit(
-            rows, depths, resolution, self._slots(len(inputs), len(points), resolution), lone=found.counts.min() < 1
-        )
+        mapped = self.states > 0 and (len(inputs) <= MOST_GATE_INPUTS or self.prior.lengthscales is not None)
+        depths = margins(rows.points, labels, resolution, max(modes, 2)) if mapped else rows.shift
+        size = self._size(len(inputs), len(points), resolution)
+        fit = self._best_fit(rows, depths, resolution, size, lone=found.counts.min() < 1, mapped=mapped)
         log_gate = np.log(neighbours.vote((), found.shares))
         log_gate[used] = fit.left_out if modes > 1 else 0
         return Gate(fit.gp, columns), _survey(fit, points[wild], resolution, bool(self.states)), log_gate
@@ -85,9 +86,12 @@ class GateDesign:
         used = used if used.any() else ~used
         counts = np.pad(shares[used], [(0, 0), (0, int(shares.shape[1] == 1))])
         rows = GateRows.merged(points[used], counts, resolution)
-        depths = margins(rows.points, rows.evidence.argmax(axis=1), resolution, counts.shape[1])
-        slots = self._slots(len(set(self.scaling.owners[columns])), len(points), resolution)
-        fit = self._best_fit(rows, depths, resolution, slots, lone=True)
+        inputs = len(set(self.scaling.owners[columns]))
+        mapped = inputs <= MOST_GATE_INPUTS or self.prior.lengthscales is not None
+        depths = margins(rows.points, rows.evidence.argmax(axis=1), resolution, counts.shape[1]) * mapped
+        fit = self._best_fit(
+            rows, depths, resolution, self._size(inputs, len(points), resolution), lone=True, mapped=mapped
+        )
         return Gate(fit.gp, columns), _survey(fit, points[hazards], resolution, True)
 
     def _inputs(self, neighbours: Neighbours, y: Floats, found: Candidate) -> Inputs:
@@ -144,17 +148,19 @@ class GateDesign:
 
     @staticmethod
     def usual_resolution(extent: Floats, inputs: int) -> Floats:
-        return np.where(extent > 1e-3, extent, 2) / _PATCHES[min(inputs, 4)]
+        return np.where(extent > 1e-3, extent, 2) / _PATCHES.get(inputs, _WIDE_PATCHES)
 
-    def _slots(self, inputs: int, rows: int, resolution: Floats) -> int:
-        usual = _SLOTS[min(inputs, 4)]
+    def _size(self, inputs: int, rows: int, resolution: Floats) -> int:
+        usual = _INDUCING.get(inputs, _WIDE_INDUCING)
         if self.prior.lengthscales is not None and not self.wary:
             needed = min(2 * float(np.prod(np.maximum(2 / resolution, 1))), rows, limits.INDUCING_POINTS)
             usual = bucket(int(needed), usual)
         return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
 
-    def _best_fit(self, rows: GateRows, depths: Floats, resolution: Floats, slots: int, *, lone: bool) -> GateFit:
-        """A system's gate is never smoother than its resolution. A regression's is as smooth as pays."""
+    def _best_fit(
+        self, rows: GateRows, depths: Floats, resolution: Floats, size: int, *, lone: bool, mapped: bool
+    ) -> GateFit:
+        """A gate that has `mapped` a system's ground is never smoother than its resolution. Others are as pays."""
         prior = self.prior
         sharp = self.wary or lone or not rows.evidence[:, 1:].max() > -30
         sharpness = np.sqrt(prior.signal_variance) if prior.signal_variance else SHARPEST if sharp else 8.0
@@ -162,14 +168,14 @@ class GateDesign:
 
         def attempt(factor: float) -> GateFit:
             return fit_gate(
-                gate_basis(prior.kernel, factor * resolution, rows.points, slots),
+                gate_basis(prior.kernel, factor * resolution, rows.points, size),
                 rows,
                 depths,
                 sharpness,
                 learn=learn,
             )
 
-        if self.states or "lengthscales" in prior.frozen:
+        if mapped or "lengthscales" in prior.frozen:
             return attempt(1.0)
         factor = 2.0 if prior.lengthscales is None else 1.0
         best = attempt(factor)
@@ -217,7 +223,8 @@ def regate(
             counts = np.vstack([np.eye(classes)[survey.modes] * survey.rows.weights[:, None], counts])
         rows = GateRows.merged(points, counts, resolution)
         labels = rows.evidence.argmax(axis=1)
-    depths = margins(rows.points, labels, resolution, classes) * survey.territorial
+    mapped = survey.territorial and (basis.lengthscales < 2 * resolution).all()
+    depths = margins(rows.points, labels, resolution, classes) * mapped
     basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, basis.size)
     if grow and basis.size < limits.INDUCING_POINTS and basis.features(rows.points[::8])[1].mean() > 0.01:
         basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, 2 * basis.size)

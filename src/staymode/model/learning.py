@@ -1,7 +1,7 @@
 """From transitions to a model: choose the step, fit with or without memory, and finish."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,13 +15,13 @@ from staymode.model.cleaning import far_flung, stopped_by_wall
 from staymode.model.finishing import finished, with_chosen_family
 from staymode.model.fitting import Options, Progress, fit_mixture
 from staymode.model.machines import fit_machine
-from staymode.model.memory_fit import Chain, fit_with_memory, may_mend_a_poor_fit, needs_memory, past_predicts_errors
+from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory, past_predicts_errors
 from staymode.model.mixture import Mixture
 from staymode.model.priors import Experts, GatePrior, kept_to_gps
 from staymode.model.runs import brisk_increments, lengthened, memories
 from staymode.model.safety import learn_safety
 from staymode.model.stepping import longer_stride, too_fine_to_plan
-from staymode.model.system import Model, Nominal, checked_transitions, regression_rows, sampled_runs
+from staymode.model.system import Model, Nominal, checked_transitions, known_step, regression_rows, sampled_runs
 from staymode.numerics.runtime import Array
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ class _Log:
     y: Floats
     usable: Array
     options: Options
+    nominal: Nominal | None
 
     @classmethod
     def of(cls, data: Transitions, nominal: Nominal | None, settings: dict[str, Any]) -> "_Log":
@@ -95,7 +96,7 @@ class _Log:
             strides=brisk_increments(data) if chained and not settings.get("wary") else None,
             **settings,
         )
-        return cls(data, *regression_rows(data, nominal), usable, options)
+        return cls(data, *regression_rows(data, nominal), usable, options, nominal)
 
     @property
     def trusted(self) -> Array:
@@ -134,19 +135,13 @@ def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ada
 def _mixture(log: _Log, objective: "str | Adam") -> Mixture:
     """Memory is used where the state lacks something, and not where a better expert would do without it."""
     x, y, chain = log.x[log.usable], log.y[log.usable], log.chain
-    plain = None if log.options.history else fit_machine(x, y, log.options)
-    if plain is None and chain and may_mend_a_poor_fit(chain):
-        plain = fit_mixture(x, y, log.options)
-    if plain is not None:
-        plain = _finished(plain, log, objective)
-        if not (chain and needs_memory(chain) and past_predicts_errors(chain, plain)):
-            return plain
-    found = chain and fit_with_memory(chain)
-    return (
-        _finished(found, log, objective)
-        if found
-        else plain or _finished(fit_mixture(x, y, log.options), log, objective)
-    )
+    machine = None if log.options.history else fit_machine(x, y, log.options)
+    machine = machine and _finished(machine, log, objective)
+    if machine and not (chain and needs_memory(chain) and past_predicts_errors(chain, machine)):
+        return machine
+    if found := chain and fit_with_memory(chain):
+        return _finished(found, log, objective)
+    return machine or _finished(fit_mixture(x, y, log.options), log, objective)
 
 
 def _finished(mixture: Mixture, log: _Log, objective: "str | Adam") -> Mixture:
@@ -156,5 +151,7 @@ def _finished(mixture: Mixture, log: _Log, objective: "str | Adam") -> Mixture:
         x = np.hstack([log.x, memories(log.data, mixture.history)])
         whole = log.usable & ~np.isnan(x).any(axis=1)
         mixture = train(mixture, x[whole], log.y[whole], objective, log.options)
-    finish = with_chosen_family if log.options.wary else finished
-    return finish(mixture, Rows.of(log.data, log.y, log.trusted, mixture.history), log.options)
+    rows = Rows.of(log.data, log.y, log.trusted, mixture.history)
+    if log.options.wary:
+        return with_chosen_family(mixture, rows, log.options)
+    return finished(mixture, rows, log.options, partial(known_step, schema=log.data.schema, nominal=log.nominal))

@@ -11,6 +11,7 @@ from staymode.model.experts import NeuralExpert
 from staymode.model.families import MOST_GP_INPUTS, WORTH_A_NETWORK, ModeRows
 from staymode.model.fitting import Options, described, modes_and_priors, prepared
 from staymode.model.gate_fit import MOST_ROWS
+from staymode.model.gathering import Surprises, find_gathering
 from staymode.model.memory import with_products
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
@@ -20,11 +21,13 @@ from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.splits import two_regimes
 from staymode.model.structure import MOST_PLACES, Structure
-from staymode.model.student import Stretches
+from staymode.model.student import Stretches, polynomials
 from staymode.numerics.runtime import numerical
 
 # Fewer rows train no network worth having, and more would not be reached in the steps that it takes.
 _FEWEST_ROWS, _MOST_TRAINED = 500, 200_000
+# A vehicle has up to so many: a position, a velocity and a heading.
+_VEHICLE_STATES = 7
 
 
 @numerical
@@ -42,7 +45,9 @@ def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
     places = place_states(features, scaling.owners, outputs, range(options.states))
     rows = ModeRows(features, outputs, 1.0 * inliers[taken], numbers[taken], scaling, places, options.seed)
     some = np.flatnonzero(rows.weights)[:: 1 + len(features) // MOST_ROWS]
-    if len(places) <= MOST_PLACES or not _poor_in_both_regimes(x[taken][some], y[taken][some], scaling, options):
+    if len(places) <= MOST_PLACES and (options.states <= _VEHICLE_STATES or _is_pushed(rows, some, options)):
+        return None
+    if not _poor_in_both_regimes(x[taken][some], y[taken][some], scaling, options):
         return None
 
     options.progress("training a network")
@@ -55,7 +60,7 @@ def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
     options.progress("fitting the gate")
     design = options.gate_design(scaling)
     neighbours = Neighbours(features[some], scaling.owners, design.candidates, fixed=False)
-    inputs = design.candidates if options.gate.inputs else neighbours.with_places((), places, MOST_PLACES)
+    inputs = design.candidates if options.gate.inputs else neighbours.with_places((), places or [0], MOST_PLACES)
     columns = np.flatnonzero(np.isin(scaling.owners, inputs))
     points = features[:, columns]
     resolution = design.resolution(inputs, columns, points)
@@ -69,9 +74,20 @@ def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
 
 def _follows_no_line(x: Floats, y: Floats, options: Options) -> bool:
     """A first, quick look: whether a linear regression leaves structure."""
-    rows = np.arange(len(x))[:: 1 + len(x) // 1024]
+    rows = np.arange(len(x))[:: 1 + len(x) // (MOST_ROWS // 2)]
     x, y = ((array[rows] - array[rows].mean(axis=0)) / (array[rows].std(axis=0) + 1e-300) for array in (x, y))
-    return _is_poor(np.column_stack([np.ones(len(x)), x]), x, y, rows // options.stretch)
+    return _is_poor(polynomials(x, 1), x, y, rows // options.stretch)
+
+
+def _is_pushed(rows: ModeRows, some: Indices, options: Options) -> bool:
+    """Whether a linear regression's errors show a steady push at some place, which a network would learn and hide."""
+    if not rows.places:
+        return False
+    x, columns = rows.x[some], np.flatnonzero(np.isin(rows.scaling.owners, rows.places))
+    errors = Stretches(rows.numbers[some]).errors(polynomials(x, 1), rows.y[some], np.ones(len(x)))
+    resolution = options.gate_design(rows.scaling).resolution(tuple(rows.places), columns, x[:, columns])
+    surprises = Surprises.of(errors, np.ones_like(errors), np.diff(rows.numbers[some], prepend=-1) == 0)
+    return find_gathering(x[:, columns] / resolution, surprises, faint=True, pushes_only=True) is not None
 
 
 def _poor_in_both_regimes(x: Floats, y: Floats, scaling: Scaling, options: Options) -> bool:
@@ -79,7 +95,7 @@ def _poor_in_both_regimes(x: Floats, y: Floats, scaling: Scaling, options: Optio
     numbers = np.arange(len(x)) // options.stretch
     features, outputs = scaling.features(x), scaling.outputs(y)
     design = np.column_stack([np.ones(len(x)), with_products(scaling, x, y, options.stretch).features(x)])
-    side = two_regimes(np.column_stack([np.ones(len(x)), features]), outputs) > 0.5
+    side = two_regimes(polynomials(features, 1), outputs) > 0.5
     sides = [own for own in (side, ~side) if own.sum() > 2 * design.shape[1]]
     return all(_is_poor(design[own], features[own], outputs[own], numbers[own]) for own in sides)
 

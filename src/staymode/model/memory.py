@@ -14,7 +14,7 @@ from staymode.data import Floats
 from staymode.model.ground import slow_functions
 from staymode.model.places import place_states
 from staymode.model.runs import Indices
-from staymode.model.scaling import Scaling, multiplied
+from staymode.model.scaling import Scaling, factors_in, multiplied, sign_of
 from staymode.model.student import Mask, Stretches, Student, polynomials
 from staymode.numerics.blocking import bucket
 
@@ -48,7 +48,7 @@ class Regressors:
     def design(self, history: int, products: NDArray[np.int64]) -> tuple[Floats, Mask]:
         """The columns of the regression, leaving place aside, and which of them are `commanded`."""
         linear = self.usable & (self.lags <= history)
-        commanded = np.append(self.commanded[linear], np.append(self.commanded, True)[products].all(axis=1))
+        commanded = np.append(self.commanded[linear], np.append(self.commanded, True)[factors_in(products)].all(axis=1))
         return np.hstack([self.features[:, linear], multiplied(self.features, products)]), commanded
 
     def whole_design(self, products: NDArray[np.int64]) -> tuple[Floats, Indices]:
@@ -59,7 +59,7 @@ class Regressors:
         )
 
     def lags_in(self, products: NDArray[np.int64]) -> Indices:
-        return np.append(self.lags, 0)[products].max(axis=1)
+        return np.append(self.lags, 0)[factors_in(products)].max(axis=1)
 
 
 def choose_memory(
@@ -156,10 +156,10 @@ def _products(
 def _promising(
     features: Floats, factors: Indices, terms: list[Term], design: Floats, errors: Floats, weights: Floats
 ) -> list[Term]:
-    """For each output, the new product that would explain most of its standardised `errors`. -1 is no factor."""
+    """For each output, the new product or sign that best explains its standardised `errors`. -1 is no factor."""
     # A cube's square may be of no use, so squares are stems from the start.
     squares = [(-1, factor, factor) for factor in factors[:_SHORTLIST]]
-    stems = np.array([(-1, -1, factor) for factor in factors] + squares + [term for term in terms if term[0] < 0])
+    stems = np.array([(-1, -1, factor) for factor in factors] + squares + [term for term in terms if term[0] == -1])
     left, right = multiplied(features, stems) * np.sqrt(weights)[:, None], features[:, factors]
     errors, design = (array * np.sqrt(weights)[:, None] for array in (errors, design))
     sizes = (left**2).T @ right**2 + 1e-9
@@ -169,6 +169,7 @@ def _promising(
         for stem, factor in zip(*np.unravel_index(best, sizes.shape)):
             a, b, c = sorted(map(int, (*stems[stem, 1:], factors[factor])))
             shortlist.add((a, b, c))
+    shortlist |= {(sign_of(int(factor)), -1, -1) for factor in factors[:_SHORTLIST]}
     candidates = sorted(shortlist - set(terms))
     # Only the part of a product that the design doesn't already hold can explain anything.
     new = multiplied(features, np.array(candidates, np.int64).reshape(-1, 3)) * np.sqrt(weights)[:, None]

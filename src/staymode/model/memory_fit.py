@@ -13,7 +13,6 @@ from staymode.errors import InputError
 from staymode.model import outliers
 from staymode.model.cleaning import far_flung, lingering
 from staymode.model.expert_fit import ExpertFit, ExpertFitter
-from staymode.model.families import WORTH_A_NETWORK
 from staymode.model.fitting import MOST_AUTO_MODES, Options, described, modes_and_priors, spare_expert
 from staymode.model.gating import GateDesign
 from staymode.model.ground import Ground, GroundSearch, Vicinity, slow_functions
@@ -25,7 +24,6 @@ from staymode.model.priors import ExpertPrior
 from staymode.model.runs import Indices, depths, memories, stretch_numbers
 from staymode.model.scaling import NO_OWNER, Scaling
 from staymode.model.search import Trial
-from staymode.model.structure import Structure
 from staymode.model.student import FOLDS, Mask, Stretches
 from staymode.numerics.points import cells, extent
 from staymode.numerics.runtime import numerical
@@ -37,6 +35,10 @@ _ROWS_A_SLOPE = 10
 _WILD = 25.0
 # A steady push adds no noise, so chance would decide whether it came first. Variances this close in log are a tie.
 _SAME_NOISE = 0.4
+# As shares of the size of the calm regression's errors in the patches: their mean, and what a pooled one leaves.
+_NO_PUSH, _MOSTLY_MENDED = 0.15, 0.5
+# However rough a patch of the same law is, its rows count for this much.
+_LEAST_WEIGHT = 0.01
 # The share of an output's error variance that the past must explain to show that the state lacks something.
 _EXPLAINED_BY_PAST = 0.2
 
@@ -163,24 +165,6 @@ def needs_memory(chain: Chain | None) -> bool:
 
 
 @numerical
-def may_mend_a_poor_fit(chain: Chain) -> bool:
-    """Whether memory was chosen for a regression that fits most outputs poorly, so that it may only be mending that."""
-    history, products = chain.first_memory
-    if (
-        not history
-        or chain.options.history
-        or chain.options.wary
-        or not modes_and_priors(chain.options)[1][0].adaptable
-    ):
-        return False
-    design, lags = chain.regressors.whole_design(products)
-    design, everywhere = design[:, lags <= history], np.ones(len(design))
-    errors = chain.folds.errors(design, chain.targets, chain.folds.robust_weights(design, chain.targets, everywhere))
-    structure = Structure.of(chain.regressors.features, errors, chain.folds.numbers, chain.scaling, chain.places)
-    return bool(np.median(structure.beyond_place) > WORTH_A_NETWORK)
-
-
-@numerical
 def past_predicts_errors(chain: Chain, mixture: Mixture) -> bool:
     """Whether the past explains much of some output's errors under a `mixture` that has no memory."""
     x, y = chain.inputs(chain.sample, 0), chain.y[chain.rows[chain.sample]]
@@ -209,7 +193,7 @@ def fit_with_memory(chain: Chain) -> Mixture | None:
     while found[-1].kinds < max(modes or 0, MOST_AUTO_MODES) and (wider := search.with_patch(found[-1])):
         found.append(wider)
     ground = found[-1]
-    if ground.kinds > 1:
+    if not (one_law := _is_one_law(found[0], ground)) and ground.kinds > 1:
         # The patches swayed the first choice: their pushes last, which looks like memory.
         history, products = chain.memory(ground.calm)
         if not history:
@@ -220,7 +204,21 @@ def fit_with_memory(chain: Chain) -> Mixture | None:
         ground = _unless_emptied(search.split(ground, modes or MOST_AUTO_MODES), ground)
     units = float(np.log(chain.scaling.output_scale).sum())
     trials = tuple(Trial(each.kinds, float(each.scores.mean()) - units, "") for each in found)
-    return _mixture(chain, _scaling(chain, history, products), ground, modes or ground.kinds, priors, trials)
+    return _mixture(chain, _scaling(chain, history, products), ground, modes or ground.kinds, priors, trials, one_law)
+
+
+def _is_one_law(pooled: Ground, ground: Ground) -> bool:
+    """Whether the patches have no push, and most of their errors come from what the calm rows alone can't teach.
+
+    A machine that repeats one manoeuvre accelerates only in a few places. They are rough, and they alone show its mass.
+    """
+    if not (patches := ground.labels > 0).any():
+        return False
+    errors = ground.errors[patches]
+    sizes, pooled_sizes = (np.sqrt((each**2).mean(axis=0)) for each in (errors, pooled.errors[patches]))
+    return bool(
+        (np.abs(errors.mean(axis=0)) < _NO_PUSH * sizes).all() and (pooled_sizes < _MOSTLY_MENDED * sizes).all()
+    )
 
 
 def _unless_emptied(ground: Ground, before: Ground) -> Ground:
@@ -242,7 +240,13 @@ def _scaling(chain: Chain, history: int, products: NDArray[np.int64]) -> Scaling
 
 
 def _mixture(
-    chain: Chain, scaling: Scaling, ground: Ground, modes: int, priors: list[ExpertPrior], trials: tuple[Trial, ...]
+    chain: Chain,
+    scaling: Scaling,
+    ground: Ground,
+    modes: int,
+    priors: list[ExpertPrior],
+    trials: tuple[Trial, ...],
+    one_law: bool,
 ) -> Mixture:
     """Kinds of ground beyond the `modes` asked for get no expert, and are kept as hazards."""
     options, y = chain.options, chain.targets
@@ -257,6 +261,8 @@ def _mixture(
     kinds = min(modes, ground.kinds)
     shares = np.eye(max(modes, ground.kinds))[ground.labels][:, :modes] * ~wild[:, None]
     fits = _experts(fitter, shares, kinds, priors)
+    if one_law and len(priors) == 1 and priors[0].adaptable:
+        fits[:kinds] = _with_one_law(fitter, fits[:kinds], ground.errors, ~wild)
     noises = np.array([np.log(fit.expert.noise).mean() for fit in fits])
     order = np.argsort(noises - _SAME_NOISE * (np.arange(modes) == 0))
     fits, shares = [fits[k] for k in order], shares[:, order]
@@ -276,7 +282,7 @@ def _mixture(
     record = FitRecord(len(chain.data), score, trials, set_aside, options.stretch)
     mixture = Mixture(scaling, tuple(fit.expert for fit in fits), gate, survey, share, x, x, record)
     mixture = described(mixture, x[:, : scaling.present], np.column_stack([shares, wild]))
-    if len(chain.moving) > len(chain.sample):
+    if len(chain.moving) > len(chain.sample) and not one_law:
         options.progress("learning from every row")
         labels = np.eye(max(modes, ground.kinds))[ground.labels][:, order]
         mixture = _conditioned_on_all(mixture, chain, history, labels)
@@ -289,6 +295,20 @@ def _experts(fitter: ExpertFitter, shares: Floats, kinds: int, priors: list[Expe
     calm = fitter.fit(shares[:, 0].copy(), priors[0])
     fits = [calm, *(fitter.fit(shares[:, k].copy(), priors[k], trend=calm.expert.trend) for k in range(1, kinds))]
     return fits + [spare_expert(fitter, fits, priors[k]) for k in range(kinds, shares.shape[1])]
+
+
+def _with_one_law(fitter: ExpertFitter, fits: list[ExpertFit], errors: Floats, usable: Mask) -> list[ExpertFit]:
+    """Experts with one function, learned from all the rows by their precision, and each the noise of its own rows."""
+    calm, others = fits[0].weights, usable * (fits[0].weights == 0)
+    sizes = [np.average(errors**2, axis=0, weights=rows + 1e-12) for rows in (calm, others)]
+    law = fitter.fit(calm + others * np.clip((sizes[0] / sizes[1]).min(), _LEAST_WEIGHT, 1), fits[0].prior)
+
+    def sharing(own: ExpertFit) -> ExpertFit:
+        worse = np.maximum(own.weights @ law.errors**2 / (own.weights @ own.errors**2 + 1e-300), 1)
+        expert = replace(own.expert, gp=law.expert.gp, noise=own.expert.noise * worse)
+        return replace(law, expert=expert, weights=own.weights)
+
+    return [sharing(own) for own in fits]
 
 
 def _struck_again(places: Floats, wild: Mask, stretches: Stretches) -> Mask:

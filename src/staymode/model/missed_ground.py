@@ -93,7 +93,8 @@ def _unmended(audit: Audit, own: Mask) -> Mask:
     ours, theirs = (
         np.linalg.norm(errors / (linear.std(axis=0) + 1e-12), axis=1) for errors in (audit.errors[0][own], linear)
     )
-    return (ours > _FAR_LARGER * np.median(ours)) & (ours > _NOT_MUCH_SMALLER * theirs)
+    left = ours / (theirs + 1e-12)
+    return (ours > _FAR_LARGER * np.median(ours)) & (left > max(_NOT_MUCH_SMALLER, _FAR_LARGER * np.median(left)))
 
 
 def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs) -> Mixture:

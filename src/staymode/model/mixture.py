@@ -34,6 +34,7 @@ class FitRecord:
     """What fitting found out. Scores are mean held-out log densities, in the user's units.
 
     `stretch` is how many consecutive rows were held out together, and `stride` how many logged rows make a step.
+    `horizon` is the most steps ahead that an expert was trained to forecast.
     """
 
     rows: int
@@ -42,6 +43,7 @@ class FitRecord:
     set_aside: dict[str, int]
     stretch: int = 1
     stride: int = 1
+    horizon: int = 1
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,15 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.model.discriminant import discriminant
 from staymode.numerics.runtime import Array
 
 Inputs = tuple[int, ...]
+# The most inputs in which patches are mapped finely. A gate over more is wide, and its boundaries are smooth.
 MOST_GATE_INPUTS = 4
 _FOLDS = 5
+# The share of the loss that may be left, for a wider gate to be worth its coarser map.
+_CLEARLY_BETTER = 0.7
 
 
 class Neighbours:
@@ -39,6 +43,7 @@ class Neighbours:
         stretches = np.arange(len(x)) if stretches is None else stretches
         self._folds = np.random.default_rng(0).integers(_FOLDS, size=stretches.max() + 1)[stretches]
         self._voters: dict[Inputs, csr_array] = {}
+        self._log_odds: dict[Inputs, Floats] = {}
 
     def points(self, inputs: Inputs) -> Floats:
         return self.x[:, np.isin(self.owners, inputs)]
@@ -47,7 +52,7 @@ class Neighbours:
         """Row n holds the weights, nearest heaviest, of the other rows near row n."""
         inputs = tuple(sorted(inputs))
         if inputs not in self._voters:
-            points, rows = self.points(inputs), len(self.x)
+            points, rows = self._log_odds.get(inputs, self.points(inputs)), len(self.x)
             count = min(24, max(2, rows // 5), rows - 1)
             # Ties are broken at random, or the same few rows would vote for all that share a value.
             points = points + np.random.default_rng(0).normal(0, 1e-6, points.shape)
@@ -105,7 +110,23 @@ class Neighbours:
         if loss(chosen) > 0.8 * loss(()) and 2 <= len(self.candidates) <= 6:
             # In a chequerboard, no input helps on its own.
             chosen = min([chosen, *combinations(self.candidates, 2)], key=loss)
-        return tuple(sorted(chosen))
+        return self._wider(shares, loss(chosen)) or tuple(sorted(chosen))
+
+    def _wider(self, shares: Floats, to_beat: float) -> Inputs:
+        """More inputs than nearest rows can map, if a smooth boundary in them is clearly better. Else none.
+
+        In these, the rows that vote are those with the nearest log odds.
+        """
+        if len(self.candidates) <= MOST_GATE_INPUTS:
+            return ()
+        owners = self.owners[np.isin(self.owners, self.candidates)]
+        found = discriminant(self.points(self.candidates), shares)
+        inputs = tuple(sorted(set(owners[found.columns].tolist())))
+        if len(inputs) <= MOST_GATE_INPUTS:
+            return ()
+        self._log_odds[inputs] = found.log_odds
+        self._voters.pop(inputs, None)
+        return inputs if self.loss(shares, inputs) < _CLEARLY_BETTER * to_beat else ()
 
     def with_places(self, relevant: Inputs, places: Sequence[int], least: int) -> Inputs:
         """`relevant`, and those of `places` that the data can't clear of hiding a patch.

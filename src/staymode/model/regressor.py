@@ -1,5 +1,6 @@
 """The mixture of GP experts as a scikit-learn estimator."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +18,8 @@ from staymode.model.bounds import Estimate, mixture_bounds
 from staymode.model.fitting import Options, fit_mixture
 from staymode.model.mixture import Mixture
 from staymode.model.prediction import Prediction
-from staymode.model.priors import Experts, GatePrior
+from staymode.model.priors import Experts, GatePrior, kept_to_gps
+from staymode.model.regression_families import with_better_experts
 from staymode.model.updating import update_mixture
 
 if TYPE_CHECKING:
@@ -79,12 +81,14 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             robust=self.robust,
         )
         if self.objective == "fast":
-            mixture = fit_mixture(x, outputs, options)
+            mixture = with_better_experts(fit_mixture(x, outputs, options), x, outputs, options)
         else:
             from staymode.model.adam import as_adam, train  # Optax is slow to import, and few fits need it.
 
             adam = as_adam(self.objective)
-            mixture = train(fit_mixture(x, outputs, options), x, outputs, adam, options)
+            mixture = train(
+                fit_mixture(x, outputs, replace(options, experts=kept_to_gps(self.experts))), x, outputs, adam, options
+            )
         self._flat = np.ndim(y) == 1
         return self._hold(mixture)
 

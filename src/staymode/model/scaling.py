@@ -9,6 +9,8 @@ from staymode.numerics.runtime import Array, namespace, pytree, static
 
 NO_OWNER = -1
 _FARTHEST = 1.2
+# A sign turns over this share of its feature's half range, so that planners can differentiate it.
+_SIGN_WIDTH = 0.04
 
 
 @pytree
@@ -82,8 +84,23 @@ class Scaling:
 
 
 def multiplied(features: Array, products: Array) -> Array:
-    """For each row of `products`, the product of the three features that it lists. -1 stands for the number 1."""
-    xp = namespace(features)
+    """For each row of `products`, the product of the three features that it lists.
+
+    -1 stands for the number 1. In the first column, `sign_of(i)` stands for feature i's sign, as in dry friction.
+    """
+    xp, factors = namespace(features), factors_in(products)
     # Far outside the data a polynomial runs away, and would take a simulated flight with it.
     padded = xp.concatenate([xp.clip(features, -_FARTHEST, _FARTHEST), xp.ones((*features.shape[:-1], 1))], axis=-1)
-    return padded[..., products[:, 0]] * padded[..., products[:, 1]] * padded[..., products[:, 2]]
+    first = padded[..., factors[:, 0]]
+    first = xp.where(products[:, 0] < -1, first / xp.sqrt(first**2 + _SIGN_WIDTH**2), first)
+    return first * padded[..., factors[:, 1]] * padded[..., factors[:, 2]]
+
+
+def sign_of(feature: int) -> int:
+    """The entry of a product that stands for this feature's sign."""
+    return -2 - feature
+
+
+def factors_in(products: Array) -> Array:
+    """The features that the `products` are made of, with -1 for none."""
+    return namespace(products).where(products < -1, -2 - products, products)

@@ -46,7 +46,7 @@ def propose_splits(
         # Rows left out of the sample take the side of the regression that suits them.
         everywhere = np.zeros((2, len(y)))
         everywhere[:, rows] = np.array([1 - shares, shares]) * weights
-        evidence = np.diff(_log_densities(design, target, everywhere), axis=0)[0]
+        evidence = np.diff(log_densities(design, target, everywhere), axis=0)[0]
         prior = neighbours.vote(inputs, everywhere.T)
         full = expit(evidence + np.diff(np.log(prior), axis=1)[:, 0])
         full = full if full @ fit.weights < 0.5 * fit.weights.sum() else 1 - full
@@ -57,7 +57,7 @@ def propose_splits(
 def two_regimes(design: Floats, y: Floats) -> Floats:
     """Each row's share in the second of two linear regressions, wherever their rows lie."""
     errors = y - design @ np.linalg.lstsq(design, y)[0]
-    starts = np.array(_starts_from_errors(errors / (errors.std(axis=0) + 1e-12)), dtype=float)
+    starts = np.array(starts_from_errors(errors / (errors.std(axis=0) + 1e-12)), dtype=float)
     return _two_regressions(design, y, np.ones(len(y)), starts, None)[0]
 
 
@@ -77,7 +77,7 @@ def separate_places(fit: ExpertFit, neighbours: Neighbours, inputs: Inputs) -> F
 def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Generator) -> Floats:
     """First guesses (S, N): the largest residuals, either sign of them, and patches of several sizes."""
     rough = local.voters((0,)) @ np.log1p((errors**2).sum(axis=1))
-    starts = [*_starts_from_errors(errors), rough > np.median(rough)]
+    starts = [*starts_from_errors(errors), rough > np.median(rough)]
     centres = [rough.argmax(), rough.argmax(), rough.argmin(), *rng.integers(len(places), size=3)]
     for centre, share in zip(centres, (0.03, 0.15, 0.2, 0.1, 0.2, 0.4)):
         distance = ((places - places[centre]) ** 2).sum(axis=1)
@@ -85,12 +85,14 @@ def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Ge
     return np.array(starts, dtype=float)
 
 
-def _starts_from_errors(errors: Floats) -> list[Mask]:
+def starts_from_errors(errors: Floats) -> list[Mask]:
+    """First guesses at a second mode: the largest errors, and those of one sign."""
     size, signed = (errors**2).sum(axis=1), errors @ np.linalg.eigh(errors.T @ errors)[1][:, -1]
     return [size > np.quantile(size, 0.85), signed > 0]
 
 
-def _log_densities(design: Floats, y: Floats, weights: Floats) -> Floats:
+def log_densities(design: Floats, y: Floats, weights: Floats) -> Floats:
+    """Of each row under a linear regression for each of (S, N) weightings: (S, N)."""
     errors, variances = linear_fit(design, y, weights)
     variances = variances + NOISE_FLOOR
     return -0.5 * ((errors @ (1 / variances)[:, :, None])[:, :, 0] + np.log(2 * np.pi * variances).sum(1)[:, None])
@@ -101,7 +103,7 @@ def _two_regressions(
 ) -> tuple[Floats, float]:
     """EM from every start at once, dropping the worse ones as it goes. The best shares and their score."""
     for sweep in range(14):
-        rest, new = np.split(_log_densities(design, y, np.vstack([1 - shares, shares]) * weights), 2)
+        rest, new = np.split(log_densities(design, y, np.vstack([1 - shares, shares]) * weights), 2)
         prior = (shares @ weights / weights.sum())[:, None]
         if local is not None:
             voters = local.voters((0,))

@@ -16,9 +16,11 @@ from staymode.model.student import Mask
 # The most places in which ground can be mapped. More are a machine's joints.
 MOST_PLACES = 3
 _NEIGHBOURS, _SHORTLIST = 6, 16
-_MOST_ROWS, _MOST_ASKED = 4096, 1024
-# Past this many inputs, comparing every pair of rows is quicker than a tree.
+_MOST_ROWS, _MOST_ASKED = 4096, 1536
+# Past this many inputs a tree finds near rows no sooner than comparing them all, and they may not be near enough.
 _TREE_INPUTS = 6
+# Waves tried, those kept for each output, and their typical radians in one deviation of an input.
+_WAVES, _BEST_WAVES, _FREQUENCY = 2000, 8, 1.5
 # As a share of an output's spread. Errors this small are not worth mending.
 _SLIGHT = 1e-3
 # The standard errors by which a correlation must exceed zero.
@@ -66,13 +68,34 @@ class Structure:
         x, errors, stretches = x[rows], self.errors[rows], self.stretches[rows]
         # Four in five normal errors are under 1.28 deviations. Clipping keeps a few wild rows from deciding.
         sizes = np.quantile(np.abs(errors), 0.8, axis=0) / 1.28 + 1e-12
-        errors, asked = (errors / sizes).clip(-3, 3), slice(None, None, 1 + len(x) // _MOST_ASKED)
-        near, counted = _neighbours((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9), stretches, asked)
-        own, theirs = errors[asked], (errors[near] * counted[:, :, None]).sum(axis=1)
-        products = own * theirs
-        sure = products.sum(axis=0) > _SURE * np.linalg.norm(products, axis=0)
-        norms = np.linalg.norm(own, axis=0) * np.linalg.norm(theirs, axis=0) + 1e-12
-        return products.sum(axis=0) / norms * sure * (sizes > _SLIGHT)
+        x, errors = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9), (errors / sizes).clip(-3, 3)
+        asked = slice(None, None, 1 + len(x) // _MOST_ASKED)
+        near, counted = _neighbours(x, stretches, asked)
+        found = _sure_correlations(errors[asked], (errors[near] * counted[:, :, None]).sum(axis=1))
+        if x.shape[1] > _TREE_INPUTS:
+            found = np.maximum(found, _by_waves(x[asked], errors[asked], stretches[asked]))
+        return found * (sizes > _SLIGHT)
+
+
+def _sure_correlations(errors: Floats, guesses: Floats) -> Floats:
+    products = errors * guesses
+    sure = products.sum(axis=0) > _SURE * np.linalg.norm(products, axis=0)
+    return sure * products.sum(axis=0) / (np.linalg.norm(errors, axis=0) * np.linalg.norm(guesses, axis=0) + 1e-12)
+
+
+def _by_waves(x: Floats, errors: Floats, stretches: Indices) -> Floats:
+    """Among many inputs no row is near, but a fault often lies in two of them, and so shows in waves across pairs.
+
+    The waves that best match each output's errors are chosen on half of the stretches, and judged on the others.
+    """
+    rng, x = np.random.default_rng(0), x.astype(np.float32)
+    (first, second), slopes = rng.integers(x.shape[1], size=(2, _WAVES)), rng.normal(0, _FREQUENCY, (2, _WAVES))
+    phases = x[:, first] * slopes[0].astype(np.float32) + x[:, second] * slopes[1].astype(np.float32)
+    waves, taught = np.hstack([np.cos(phases), np.sin(phases)]), np.unique(stretches, return_inverse=True)[1] % 2 == 0
+    waves -= waves.mean(axis=0)
+    matches = errors[taught].T.astype(np.float32) @ waves[taught]
+    weakest = np.sort(np.abs(matches), axis=1)[:, -_BEST_WAVES, None]
+    return _sure_correlations(errors[~taught], waves[~taught] @ (matches * (np.abs(matches) >= weakest)).T)
 
 
 def _neighbours(x: Floats, stretches: Indices, asked: slice) -> tuple[Indices, Mask]:

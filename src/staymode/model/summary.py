@@ -33,6 +33,7 @@ class Summary(Printable):
 
     `evidence` has the same score for each number of modes tried, under the search's rougher gate. Rows were held out
     in stretches of `stretch`. `stride` is how many logged rows make one step, and `memory` is None if there is none.
+    `horizon` is the most steps ahead that an expert was trained to forecast.
     """
 
     state: list[str]
@@ -45,6 +46,7 @@ class Summary(Printable):
     stretch: int
     stride: int
     memory: MemorySummary | None
+    horizon: int = 1
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -61,6 +63,8 @@ class Summary(Printable):
             lines.append(f"Each step spans {self.stride} logged rows")
         if self.memory:
             lines.append(str(self.memory))
+        if self.horizon > 1:
+            lines.append(f"Trained on forecasts up to {self.horizon} steps ahead")
         how = "leave-one-out" if self.stretch == 1 else f"stretches of {self.stretch} steps"
         lines.append(f"Held-out NLPP ({how}): {self.held_out_nlpp:.3f} nats")
         widths = ", ".join(f"{width:.3g} in {name}" for name, width in self.resolution.items())
@@ -108,4 +112,5 @@ def summarise(
         record.stretch,
         record.stride,
         memory,
+        record.horizon,
     )

@@ -285,6 +285,11 @@ def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats
     return as_rows("nominal's result", expected, states.shape[1])
 
 
+def known_step(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats:
+    """The increment that the nominal function gives, or zero."""
+    return schema.difference(_baseline(inputs, schema, nominal), inputs[:, : len(schema.state)])
+
+
 def regression_rows(data: Transitions, nominal: Nominal | None) -> tuple[Floats, Floats]:
     inputs = data.inputs
     return inputs, data.schema.difference(data.next_states, _baseline(inputs, data.schema, nominal))

@@ -12,7 +12,7 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.gp.sparse import Basis, SparseGP
-from staymode.model.bounds import gp_experts, mixing_gate, triangular
+from staymode.model.bounds import mixing_gate, triangular
 from staymode.model.cleaning import rounding_variance
 from staymode.model.expert import NOISE_FLOOR
 from staymode.model.experts import GPExpert
@@ -39,6 +39,11 @@ class Move(NamedTuple):
     inducing: Array
     mean: Array
     root: Array
+
+
+def gp_experts(mixture: Mixture) -> list[GPExpert]:
+    """All the experts, since a fit that is to be trained keeps to sparse GPs."""
+    return [expert for expert in mixture.experts if isinstance(expert, GPExpert)]
 
 
 def moved(start: Parts, moves: Sequence[Move]) -> Parts:

@@ -18,6 +18,7 @@ from staymode.model import Expert, Model
 from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
 from staymode.model.mixture import Mixture
 from staymode.model.residuals import HORIZONS
+from staymode.model.scaling import factors_in
 from staymode.obstacles import Obstacles
 from staymode.planning import Plan
 
@@ -138,7 +139,12 @@ def _memory(model: Model) -> None:
     _within("a variance", 0 if mixture.amnesia is None else mixture.amnesia, 0, np.inf)
     require(scaling.remembered == mixture.history * len(names.state + names.control), "the memory isn't the history's")
     shapes(scaling, products=(None, 3))
-    _within("a product's factor", scaling.products, -1, len(names.inputs + names.angles) + scaling.remembered - 1)
+    _within(
+        "a product's factor",
+        factors_in(scaling.products),
+        -1,
+        len(names.inputs + names.angles) + scaling.remembered - 1,
+    )
     _within("the rows in a step or a stretch", [mixture.record.stride, mixture.record.stretch], 1, limits.ROWS)
 
 

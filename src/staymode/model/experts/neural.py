@@ -101,7 +101,7 @@ class NeuralExpert(BasisExpert):
             noise_floor=np.full(outputs, NOISE_FLOOR),
         ).condition(x, y, weights)
         errors, variances = expert._left_out(x[some], y[some], weights[some], None)
-        return replace(expert, optimism=np.maximum(_factor(errors, variances + noise, 0.0) ** -0.5, 1))
+        return replace(expert, optimism=np.maximum(variance_factor(errors, variances + noise, 0.0) ** -0.5, 1))
 
     def condition(self, x: Floats, y: Floats, weights: Floats) -> Self:
         """The members stay as they were trained, and so does the noise, which these rows would flatter."""
@@ -136,7 +136,7 @@ def _tested(layers: tuple[Floats, ...], member: int, x: Floats, y: Floats) -> tu
 
 def _error_sizes(errors: Floats, estimates: Floats, disagreement: Floats) -> tuple[Floats, Floats, Floats]:
     """Each output's noise variance, its `varying` factor and its typical variance, from held-out errors."""
-    constant, factor = (_factor(errors, shape, disagreement) for shape in (np.ones_like(errors), estimates))
+    constant, factor = (variance_factor(errors, shape, disagreement) for shape in (np.ones_like(errors), estimates))
     losses = [
         (np.minimum(errors**2 / variances, _CLIP**2) + np.log(variances)).mean() / 2
         for variances in (constant + disagreement, factor * estimates + disagreement)
@@ -147,7 +147,7 @@ def _error_sizes(errors: Floats, estimates: Floats, disagreement: Floats) -> tup
     return factor * np.quantile(estimates, _NOISE_QUANTILE, axis=0), factor, typical
 
 
-def _factor(errors: Floats, shape: Floats, rest: Floats | float) -> Floats:
+def variance_factor(errors: Floats, shape: Floats, rest: Floats | float) -> Floats:
     """For each output, the c at which the errors have variance c · shape + rest."""
     factor = (errors**2 / shape).mean(axis=0) + 1e-12
     for _ in range(10):
