@@ -10,28 +10,30 @@ from staymode.numerics.runtime import Array, to_numpy
 
 
 def choose_inducing(
-    kernel: str, lengthscales: Floats, candidates: Floats, slots: int, tolerance: float, kept: int = 0
+    kernel: str, lengthscales: Floats, candidates: Floats, size: int, tolerance: float, kept: int = 0
 ) -> tuple[Floats, Floats]:
-    """Fill `slots` with the candidates that the earlier ones explain least, and say which slots are active.
+    """Up to `size` inducing points, each the candidate that the earlier ones explain least, and which are active.
 
-    This is a pivoted Cholesky factorisation. The first `kept` candidates are taken in order. Slots stay spare
+    This is a pivoted Cholesky factorisation. The first `kept` candidates are taken in order. The rest stay spare
     once no candidate has more than `tolerance` of its prior variance unexplained.
     """
     scaled, correlation = (candidates / lengthscales).T.copy(), KERNELS[kernel].value
-    factor, missed, picks = np.empty((slots, len(candidates))), np.ones(len(candidates)), []
-    for slot in range(slots):
-        pick = slot if slot < kept else int(missed.argmax())
-        if slot >= kept and missed[pick] <= tolerance:
+    factor, missed, picks = np.empty((size, len(candidates))), np.ones(len(candidates)), []
+    for index in range(size):
+        pick = index if index < kept else int(missed.argmax())
+        if index >= kept and missed[pick] <= tolerance:
             break
-        column = correlation(((scaled - scaled[:, pick, None]) ** 2).sum(axis=0)) - factor[:slot, pick] @ factor[:slot]
-        factor[slot] = column / np.sqrt(abs(missed[pick]) + JITTER)
-        missed -= factor[slot] ** 2
+        column = (
+            correlation(((scaled - scaled[:, pick, None]) ** 2).sum(axis=0)) - factor[:index, pick] @ factor[:index]
+        )
+        factor[index] = column / np.sqrt(abs(missed[pick]) + JITTER)
+        missed -= factor[index] ** 2
         picks.append(pick)
-    return candidates[picks + picks[-1:] * (slots - len(picks))], (np.arange(slots) < len(picks)).astype(float)
+    return candidates[picks + picks[-1:] * (size - len(picks))], (np.arange(size) < len(picks)).astype(float)
 
 
-def choose_basis(kernel: str, lengthscales: Floats, candidates: Floats, slots: int, tolerance: float) -> Basis:
-    return basis_at(kernel, lengthscales, *choose_inducing(kernel, lengthscales, candidates, slots, tolerance))
+def choose_basis(kernel: str, lengthscales: Floats, candidates: Floats, size: int, tolerance: float) -> Basis:
+    return basis_at(kernel, lengthscales, *choose_inducing(kernel, lengthscales, candidates, size, tolerance))
 
 
 def basis_at(kernel: str, lengthscales: Floats, inducing: Floats, active: Floats) -> Basis:

@@ -21,7 +21,7 @@ JITTER = 1e-8
 
 @pytree
 class Basis:
-    """Inducing inputs (M, I) in slots that are `active` or spare, and the whitener L⁻¹."""
+    """Inducing points (M, I), each `active` or spare, and the whitener L⁻¹."""
 
     lengthscales: Array
     inducing: Array

@@ -36,14 +36,14 @@ def heaped(scaled: Floats, rng: np.random.Generator) -> Mask:
     return crowded & (rng.random(len(cell)) > allowance / counts[cell])
 
 
-def lingering(places: Floats, stretches: NDArray[np.intp], luck: Floats) -> Mask:
+def lingering(places: Floats, stretches: NDArray[np.intp], uniforms: Floats) -> Mask:
     """Surplus rows where one stretch stayed on one spot. A wait tells of its place once, however long it is.
 
-    `places` are in resolutions, and `luck` holds a uniform number for each row.
+    `places` are in resolutions, and `uniforms` holds a uniform number for each row.
     """
     visit = cells(np.column_stack([places, stretches]), 0.5)
     counts = np.bincount(visit)
-    return luck * counts[visit] >= 2 * np.median(counts)
+    return uniforms * counts[visit] >= 2 * np.median(counts)
 
 
 def glitched(data: Transitions, history: int) -> Mask:

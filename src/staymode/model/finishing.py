@@ -50,14 +50,6 @@ def finished(mixture: Mixture, rows: Rows, options: Options, known_step: KnownSt
     return mixture
 
 
-@numerical
-def with_chosen_family(mixture: Mixture, rows: Rows, options: Options) -> Mixture:
-    """The mixture with the family that was asked for, if any was, and nothing else done."""
-    if all(prior.family in ("auto", "gp") for prior in modes_and_priors(options)[1]):
-        return mixture
-    return _mended(Audit(mixture, rows, seed=options.seed), options, with_other_family).mixture
-
-
 def _scanned(audit: Audit, design: GateDesign, options: Options, *, pushes_only: bool) -> Audit:
     most = modes_and_priors(options)[0] or MOST_AUTO_MODES
     for _ in range(2):

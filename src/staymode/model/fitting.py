@@ -40,12 +40,10 @@ class Options:
     """How to fit.
 
     names: of the inputs. The first `states` are a system's state; 0 means a plain regression.
-    span: the (2, inputs) range to scale by, if not the data's own.
     rounding: each output's spread that is only floating-point error.
     stretch: how many consecutive rows are too alike to test one another.
     history: the steps to remember, or None to choose them.
     strides: the length of a brisk step in each state, for a log whose rows follow on.
-    wary: count every surprising row as another mode, and keep an expert in hand for the next one.
     """
 
     names: Sequence[str]
@@ -56,9 +54,7 @@ class Options:
     robust: bool | None = None
     states: int = 0
     angles: tuple[int, ...] = ()
-    span: Floats | None = None
     rounding: Floats = field(default_factory=lambda: np.zeros(1))
-    wary: bool = False
     history: int | None = 0
     strides: Floats | None = None
     stretch: int = 1
@@ -68,7 +64,7 @@ class Options:
         return np.random.default_rng(as_count("seed", self.seed, 2**63, least=0))
 
     def gate_design(self, scaling: Scaling) -> GateDesign:
-        return replace(GateDesign.of(self.gate, self.names, self.states, scaling, wary=self.wary), strides=self.strides)
+        return replace(GateDesign.of(self.gate, self.names, self.states, scaling), strides=self.strides)
 
 
 @numerical
@@ -87,9 +83,9 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
 
     def search_on(sample: Array, represents: Floats) -> Search:
         features = scaling.features(x[sample])
-        small = len(sample) <= 128 and not options.wary
+        small = len(sample) <= 128
         outputs, places, stretches = scaling.outputs(y[sample]), [], None
-        if options.states and not options.wary:
+        if options.states:
             ordinary = inliers[sample]
             places = place_states(features[ordinary], scaling.owners, outputs[ordinary], range(options.states))
             stretches = Stretches(sample // options.stretch) if options.stretch > 1 else None
@@ -111,16 +107,14 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
             rng,
             robust=robust,
             territorial=bool(options.states),
-            wary=options.wary,
         )
 
     def finish(search: Search, found: Candidate) -> Mixture:
-        found = _complete(search, found, modes, priors, options.wary)
+        found = _complete(search, found, modes, priors)
         options.progress("fitting the gate")
-        return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside, held_out))
+        return _assemble(search, found, design, x[sample], FitRecord(rows, 0.0, (), set_aside, options.stretch))
 
-    held_out = 1 if options.wary else options.stretch
-    if options.states and not options.wary and all(prior.mean == "linear" for prior in priors):
+    if options.states and all(prior.mean == "linear" for prior in priors):
         scaling = with_products(scaling, x[inliers], y[inliers], options.stretch)
     design = options.gate_design(scaling)
     sample = np.arange(len(x)) if len(x) <= MOST_ROWS else np.sort(rng.choice(len(x), MOST_ROWS - _RARE_ROWS, False))
@@ -151,8 +145,6 @@ def fit_mixture(x: Floats, y: Floats, options: Options) -> Mixture:
                 mixture = finish(search, found)
                 shares = mixture.explain(x, y)[1]
         mixture = _condition_on_all(mixture, x, y, shares)
-    if options.span is not None:
-        mixture = replace(mixture, span=options.span)
     return mixture
 
 
@@ -173,10 +165,9 @@ def prepared(
 ) -> tuple[Floats, Floats, Array, Scaling, dict[str, int]]:
     """The rows worth fitting, which of them look ordinary, their scaling, and what was set aside."""
     nothing = np.zeros(len(x), dtype=bool)
-    clean = robust and not options.wary
-    flung = far_flung(x[:, : options.states or None], 0.5 if options.states else 2.0) if clean else nothing
-    wild = far_flung(y, 3.0) if clean else nothing
-    span = extent(x, ~flung) if options.span is None else options.span
+    flung = far_flung(x[:, : options.states or None], 0.5 if options.states else 2.0) if robust else nothing
+    wild = far_flung(y, 3.0) if robust else nothing
+    span = extent(x, ~flung)
     rounding = np.maximum(options.rounding, 1e-11 * np.abs(np.median(y, axis=0)))
     scaling = Scaling.of(span, y[~flung & ~wild], options.angles, rounding)
     heap = heaped(scaling.inputs(x), rng) & ~flung if robust else nothing
@@ -209,18 +200,13 @@ def _persists(found: Candidate, sample: Array) -> bool:
     return bool(lag_correlation(np.asarray(errors), np.flatnonzero(np.diff(sample) == 1)).min() > 0.6)
 
 
-def _complete(search: Search, found: Candidate, modes: int | None, priors: list[ExpertPrior], wary: bool) -> Candidate:
+def _complete(search: Search, found: Candidate, modes: int | None, priors: list[ExpertPrior]) -> Candidate:
     """Give each expert its own prior, and add any that were asked for but have no rows."""
     found = _by_noise(found)
     fits, shares, wild = list(found.fits), found.shares, found.responsibilities[:, -1]
-    while len(fits) < max(modes or 0, 2 * wary):
+    while len(fits) < (modes or 0):
         fits.append(spare_expert(search.fitter, found.fits, priors[0]))
         shares = np.column_stack([shares, fits[-1].weights])
-    if wary and (wild > 0.5).any():
-        largest = int(found.counts.argmax())
-        k = len(fits) - 1 - (largest == len(fits) - 1)
-        shares, wild = shares + np.outer(wild * (wild > 0.5), np.arange(len(fits)) == k), wild * (wild <= 0.5)
-        fits[k] = search.fitter.fit(shares[:, k].copy(), fits[k].prior, trend=fits[largest].expert.trend)
     found = replace(found, fits=fits, responsibilities=np.column_stack([shares, wild]))
     if len(priors) > 1:
         fits = [search.fitter.fit(fit.weights, prior) for fit, prior in zip(fits, priors)]

@@ -23,6 +23,7 @@ from staymode.numerics.points import cells
 from staymode.numerics.runtime import Array, to_numpy
 
 MOST_ROWS = 4096
+# The largest signal deviation of a gating function, which makes the sharpest boundary.
 SHARPEST = 30.0
 _DAMPING = 0.6
 _CANDIDATES = 1024
@@ -31,7 +32,7 @@ _CANDIDATES = 1024
 class _Sweep(NamedTuple):
     precision: Array  # the sites, on gating functions of unit prior variance
     shift: Array
-    sharpness: Array  # the gating functions' prior standard deviation
+    deviation: Array  # the gating functions' prior standard deviation
     mean: Array
     root: Array
     cavity: tuple[Array, Array]  # the mean and variance at each row, with its own site left out
@@ -42,7 +43,7 @@ class _Sweep(NamedTuple):
 
 @compiled
 def _propagate(
-    basis: Basis, rows: tuple[Array, ...], sharpness: Array, learn: Array, sweeps: Array, tolerance: Array
+    basis: Basis, rows: tuple[Array, ...], deviation: Array, learn: Array, sweeps: Array, tolerance: Array
 ) -> _Sweep:
     points, evidence, weights, precision, shift, margins = rows
     features, missed = basis.features(points)
@@ -58,13 +59,13 @@ def _propagate(
         kept = jnp.maximum(1 - old.precision * variance, 1e-6)
         cavity_mean, cavity_variance = ((mean @ features).T - variance * old.shift) / kept, variance / kept
 
-        def fit(mean: Array, variance: Array, log_sharpness: Array) -> tuple[Array, Array]:
-            sharpness = jnp.exp(log_sharpness)
-            logs = expected_log_probabilities(sharpness * mean, sharpness**2 * (variance + missed[:, None]))
+        def fit(mean: Array, variance: Array, log_deviation: Array) -> tuple[Array, Array]:
+            deviation = jnp.exp(log_deviation)
+            logs = expected_log_probabilities(deviation * mean, deviation**2 * (variance + missed[:, None]))
             return logsumexp(logs + evidence, axis=1).sum(), logs
 
         (first, by_variance, pull), logs = jax.grad(fit, (0, 1, 2), has_aux=True)(
-            cavity_mean - margins, cavity_variance, jnp.full((len(points), 1), jnp.log(old.sharpness))
+            cavity_mean - margins, cavity_variance, jnp.full((len(points), 1), jnp.log(old.deviation))
         )
         # A Gaussian expectation obeys the heat equation, which gives the curvature from first derivatives.
         bend = jnp.clip(first**2 - 2 * by_variance, 0, 0.99 / (cavity_variance + 1e-12))
@@ -72,12 +73,12 @@ def _propagate(
         shift = (first + cavity_mean * bend) / (1 - bend * cavity_variance)
         # The share of rows that pull either way sets the step, which needs no scale of its own.
         step = learn * 1.5 * (weights @ pull[:, 0]) / (weights @ jnp.abs(pull[:, 0]) + 1e-9)
-        sharpness = jnp.clip(old.sharpness * jnp.exp(jnp.clip(step, -0.4, 0.4)), 0.3, SHARPEST)
+        deviation = jnp.clip(old.deviation * jnp.exp(jnp.clip(step, -0.4, 0.4)), 0.3, SHARPEST)
         change = (jnp.abs(jnp.exp(logs) - jnp.exp(old.logs)).max(axis=1) * (weights > 0)).max()
         return _Sweep(
             old.precision + _DAMPING * (precision - old.precision),
             old.shift + _DAMPING * (shift - old.shift),
-            jnp.where(learn > 0, sharpness, old.sharpness),
+            jnp.where(learn > 0, deviation, old.deviation),
             mean,
             root,
             (cavity_mean, cavity_variance + missed[:, None]),
@@ -90,10 +91,10 @@ def _propagate(
     last = jax.lax.while_loop(
         lambda state: (state.count < sweeps) & ((state.change > tolerance) | (state.count < 3)),
         sweep,
-        _Sweep(precision, shift, sharpness, *empty, jnp.inf, 0),
+        _Sweep(precision, shift, deviation, *empty, jnp.inf, 0),
     )
     mean, variance = last.cavity
-    return last._replace(logs=expected_log_probabilities(last.sharpness * mean, last.sharpness**2 * variance))
+    return last._replace(logs=expected_log_probabilities(last.deviation * mean, last.deviation**2 * variance))
 
 
 @dataclass(frozen=True)
@@ -155,31 +156,31 @@ class GateFit:
         return float(self.rows.weights @ np.logaddexp.reduce(self.left_out + self.rows.evidence, axis=1))
 
 
-def gate_basis(kernel: str, lengthscales: Floats, points: Floats, slots: int) -> Basis:
+def gate_basis(kernel: str, lengthscales: Floats, points: Floats, size: int) -> Basis:
     """Inducing inputs for as much of the space as the points cover."""
-    capacity = max(_CANDIDATES, 2 * slots)
+    capacity = max(_CANDIDATES, 2 * size)
     width = 1 / 4
     while len(points) > capacity:
         points = points[np.unique(cells(points / lengthscales, width), return_index=True)[1]]
         width *= 1.2
-    return choose_basis(kernel, lengthscales, points, slots, 1e-5)
+    return choose_basis(kernel, lengthscales, points, size, 1e-5)
 
 
 def fit_gate(
-    basis: Basis, rows: GateRows, margins: Floats, sharpness: float, *, learn: bool, sweeps: int = 30
+    basis: Basis, rows: GateRows, margins: Floats, deviation: float, *, learn: bool, sweeps: int = 30
 ) -> GateFit:
-    """Run from the rows' present sites. `sharpness` is the prior standard deviation, or its first guess.
+    """Run from the rows' present sites. `deviation` is the prior standard deviation, or its first guess.
 
     A row's likelihood is met only once the gating functions clear its `margins`, in those deviations.
     """
     count = len(rows.points)
     capacity = 128 if count <= 128 else bucket(count, 512)
     padded = tuple(pad(array, capacity) for array in (*vars(rows).values(), margins))
-    last = to_numpy(_propagate(basis, padded, float(sharpness), float(learn), sweeps, 0.01))
+    last = to_numpy(_propagate(basis, padded, float(deviation), float(learn), sweeps, 0.01))
     extra = 1 + rows.points.shape[1]
-    mean = last.sharpness * np.pad(last.mean, [(0, 0), (0, extra)])
-    root = last.sharpness * np.pad(last.root, [(0, 0), (0, extra), (0, extra)])
-    variance = np.pad(np.full(last.mean.shape, last.sharpness**2), [(0, 0), (0, extra)])
+    mean = last.deviation * np.pad(last.mean, [(0, 0), (0, extra)])
+    root = last.deviation * np.pad(last.root, [(0, 0), (0, extra), (0, extra)])
+    variance = np.pad(np.full(last.mean.shape, last.deviation**2), [(0, 0), (0, extra)])
     gp = SparseGP(basis, np.zeros_like(mean), variance, mean, root)
     fitted = GateRows(rows.points, rows.evidence, rows.weights, last.precision[:count], last.shift[:count])
     return GateFit(gp, fitted, last.logs[:count])

@@ -12,7 +12,7 @@ from staymode.data import Floats
 from staymode.errors import InputError
 from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
-from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
+from staymode.model.gate_fit import SHARPEST, MOST_ROWS, GateFit, GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
 from staymode.model.neighbours import MOST_GATE_INPUTS, Inputs, Neighbours
 from staymode.model.places import place_states
@@ -41,17 +41,16 @@ class GateDesign:
     candidates: Inputs
     states: int
     scaling: Scaling
-    wary: bool
     strides: Floats | None = None
 
     @classmethod
-    def of(cls, prior: GatePrior, names: Sequence[str], states: int, scaling: Scaling, *, wary: bool) -> "GateDesign":
+    def of(cls, prior: GatePrior, names: Sequence[str], states: int, scaling: Scaling) -> "GateDesign":
         if prior.inputs is None:
-            return cls(prior, tuple(range(states or len(names))), states, scaling, wary)
+            return cls(prior, tuple(range(states or len(names))), states, scaling)
         lookup = {key: index for index, name in enumerate(names) for key in (name, index)}
         if not len(prior.inputs) or any(key not in lookup for key in prior.inputs):
             raise InputError(f"The gate's inputs must be among {list(names)}, but they are {list(prior.inputs)}.")
-        return cls(prior, tuple(lookup[key] for key in prior.inputs), states, scaling, wary)
+        return cls(prior, tuple(lookup[key] for key in prior.inputs), states, scaling)
 
     def fit(
         self, neighbours: Neighbours, y: Floats, found: Candidate, evidence: Floats
@@ -101,16 +100,9 @@ class GateDesign:
         relevant = neighbours.relevant(found.shares[:, occupied]) if occupied.sum() > 1 else ()
         if not self.states:
             return relevant or self.candidates[:2]
-        if (
-            relevant
-            and not self.wary
-            and (commanded := self._commanded(neighbours, found.shares[:, occupied], relevant))
-        ):
+        if relevant and (commanded := self._commanded(neighbours, found.shares[:, occupied], relevant)):
             return commanded
         places = self._places(neighbours.x, y, found)
-        if self.wary and len(places) >= 2:
-            # A few rows of another mode, all on one flight, can't show which inputs matter.
-            relevant = tuple(index for index in relevant if index in places)
         return neighbours.with_places(relevant, places, 2 if relevant else 3) or self.candidates[:1]
 
     def _commanded(self, neighbours: Neighbours, shares: Floats, states: Inputs) -> Inputs:
@@ -126,7 +118,7 @@ class GateDesign:
         """The states that say where the system is, as opposed to rates and headings, which move other states."""
         fit, owners = found.fits[int(found.counts.argmax())], self.scaling.owners
         own = fit.weights >= 0.5 * fit.weights.max()
-        varied = [i for i in self.candidates if self.wary or np.ptp(x[:, i]) > 0]
+        varied = [i for i in self.candidates if np.ptp(x[:, i]) > 0]
         if len(varied) <= 2:
             return varied
         return place_states(x[own], owners, y[own], varied) or varied
@@ -134,8 +126,7 @@ class GateDesign:
     def resolution(self, inputs: Inputs, columns: Array, points: Floats) -> Floats:
         owners, scaling = self.scaling.owners[columns], self.scaling
         if self.prior.lengthscales is None:
-            # An explorer's range is the environment's, which the scaling holds. A log's excludes its outliers.
-            extent = np.ptp(points, axis=0) if len(points) and not self.wary else np.zeros(len(columns))
+            extent = np.ptp(points, axis=0) if len(points) else np.zeros(len(columns))
             usual = self.usual_resolution(np.where(np.isin(owners, scaling.angles), 2 * np.pi, extent), len(inputs))
             if self.strides is None or (owners >= self.states).any():
                 return usual
@@ -152,18 +143,18 @@ class GateDesign:
 
     def _size(self, inputs: int, rows: int, resolution: Floats) -> int:
         usual = _INDUCING.get(inputs, _WIDE_INDUCING)
-        if self.prior.lengthscales is not None and not self.wary:
+        if self.prior.lengthscales is not None:
             needed = min(2 * float(np.prod(np.maximum(2 / resolution, 1))), rows, limits.INDUCING_POINTS)
             usual = bucket(int(needed), usual)
-        return self.prior.inducing or (min(usual, 128) if rows <= 128 and not self.wary else usual)
+        return self.prior.inducing or (min(usual, 128) if rows <= 128 else usual)
 
     def _best_fit(
         self, rows: GateRows, depths: Floats, resolution: Floats, size: int, *, lone: bool, mapped: bool
     ) -> GateFit:
         """A gate that has `mapped` a system's ground is never smoother than its resolution. Others are as pays."""
         prior = self.prior
-        sharp = self.wary or lone or not rows.evidence[:, 1:].max() > -30
-        sharpness = np.sqrt(prior.signal_variance) if prior.signal_variance else SHARPEST if sharp else 8.0
+        sharp = lone or not rows.evidence[:, 1:].max() > -30
+        deviation = np.sqrt(prior.signal_variance) if prior.signal_variance else SHARPEST if sharp else 8.0
         learn = "signal_variance" not in prior.frozen and not sharp
 
         def attempt(factor: float) -> GateFit:
@@ -171,7 +162,7 @@ class GateDesign:
                 gate_basis(prior.kernel, factor * resolution, rows.points, size),
                 rows,
                 depths,
-                sharpness,
+                deviation,
                 learn=learn,
             )
 

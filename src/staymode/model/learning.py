@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from staymode.data import Floats, Transitions, as_count
 from staymode.errors import require_choice
 from staymode.model.auditing import Rows
 from staymode.model.cleaning import far_flung, stopped_by_wall
-from staymode.model.finishing import finished, with_chosen_family
+from staymode.model.finishing import finished
 from staymode.model.fitting import Options, Progress, fit_mixture
 from staymode.model.machines import fit_machine
 from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory, past_predicts_errors
@@ -61,12 +61,22 @@ def fit(
     gate = gate or GatePrior()
     if resolution is not None:
         gate = replace(gate, lengthscales=resolution)
-    options: dict[str, Any] = dict(modes=modes, seed=seed, experts=experts, gate=gate, robust=robust)
-    auto = isinstance(history, str) and history == "auto"
-    options["history"] = None if auto else as_count('history (unless "auto")', history, limits.HISTORY, least=0)
-    return fit_system(
-        checked_transitions(data), nominal, objective, progress=progress or (lambda stage: None), **options
+    if isinstance(objective, str):
+        require_choice("objective", objective, ["fast", "tight", "further", "further2"])
+    auto, schema = isinstance(history, str) and history == "auto", checked_transitions(data).schema
+    options = Options(
+        names=schema.inputs,
+        modes=modes,
+        seed=seed,
+        experts=experts if objective == "fast" else kept_to_gps(experts),
+        gate=gate,
+        robust=robust,
+        states=len(schema.state),
+        angles=tuple(np.flatnonzero(schema.is_angle).tolist()),
+        history=None if auto else as_count('history (unless "auto")', history, limits.HISTORY, least=0),
+        progress=progress or (lambda stage: None),
     )
+    return _fit_system(data, nominal, objective, options)
 
 
 @dataclass(frozen=True)
@@ -81,20 +91,16 @@ class _Log:
     nominal: Nominal | None
 
     @classmethod
-    def of(cls, data: Transitions, nominal: Nominal | None, settings: dict[str, Any]) -> "_Log":
-        robust = settings.get("modes") != 1 if settings.get("robust") is None else settings["robust"]
+    def of(cls, data: Transitions, nominal: Nominal | None, options: Options) -> "_Log":
         usable = np.ones(len(data), bool)
-        if robust and len(data) and not settings.get("wary"):
+        if len(data) and (options.modes != 1 if options.robust is None else options.robust):
             usable = ~stopped_by_wall(data.inputs, data.next_states)
         chained = len(data) > 1 and data.continues.mean() > 0.5
-        options = Options(
-            names=data.schema.inputs,
-            states=len(data.schema.state),
-            angles=tuple(np.flatnonzero(data.schema.is_angle).tolist()),
+        options = replace(
+            options,
             rounding=1e-11 * np.abs(data.states).max(axis=0, initial=0),
             stretch=int(np.clip(usable.sum() // 100, 1, 200)) if chained else 1,
-            strides=brisk_increments(data) if chained and not settings.get("wary") else None,
-            **settings,
+            strides=brisk_increments(data) if chained else None,
         )
         return cls(data, *regression_rows(data, nominal), usable, options, nominal)
 
@@ -109,15 +115,10 @@ class _Log:
         return None if history == 0 else Chain.of(self.data, self.y, self.usable, history, self.options)
 
 
-def fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Adam" = "fast", **settings: Any) -> Model:
-    """`fit`, with every one of `Options` open."""
-    if isinstance(objective, str):
-        require_choice("objective", objective, ["fast", "tight", "further", "further2"])
-    if objective != "fast":
-        settings["experts"] = kept_to_gps(settings.get("experts"))
-    log, stride, logged = _Log.of(data, nominal, settings), 1, data
-    if (longer := 1 if settings.get("wary") else longer_stride(data)) > 1:
-        slower = _Log.of(lengthened(data, longer)[0], nominal, settings)
+def _fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Adam", options: Options) -> Model:
+    log, stride, logged = _Log.of(data, nominal, options), 1, data
+    if (longer := longer_stride(data)) > 1:
+        slower = _Log.of(lengthened(data, longer)[0], nominal, options)
         if too_fine_to_plan(data) or needs_memory(slower.chain) or needs_memory(log.chain):
             log, stride = slower, longer
     data, schema, mixture = log.data, log.data.schema, _mixture(log, objective)
@@ -152,6 +153,4 @@ def _finished(mixture: Mixture, log: _Log, objective: "str | Adam") -> Mixture:
         whole = log.usable & ~np.isnan(x).any(axis=1)
         mixture = train(mixture, x[whole], log.y[whole], objective, log.options)
     rows = Rows.of(log.data, log.y, log.trusted, mixture.history)
-    if log.options.wary:
-        return with_chosen_family(mixture, rows, log.options)
     return finished(mixture, rows, log.options, partial(known_step, schema=log.data.schema, nominal=log.nominal))

@@ -34,7 +34,7 @@ _VEHICLE_STATES = 7
 def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
     """One neural expert for all the rows, or None if they are no such machine's."""
     modes, (prior, *others) = modes_and_priors(options)
-    allowed = (prior.adaptable or prior.family == "neural") and not others and modes in (None, 1) and not options.wary
+    allowed = (prior.adaptable or prior.family == "neural") and not others and modes in (None, 1)
     if not allowed or x.shape[1] <= MOST_GP_INPUTS or len(x) < _FEWEST_ROWS or not _follows_no_line(x, y, options):
         return None
     rng, robust = options.random_numbers(), modes != 1 if options.robust is None else options.robust

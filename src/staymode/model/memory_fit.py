@@ -109,17 +109,17 @@ class Chain:
     @cached_property
     def moving(self) -> Indices:
         """Of `rows`, all but the surplus where the system lingered."""
-        return np.flatnonzero(~lingering(self.map[1] / self.map[2], self.stretches, self._luck))
+        return np.flatnonzero(~lingering(self.map[1] / self.map[2], self.stretches, self._uniforms))
 
     @cached_property
     def sample(self) -> Indices:
         """Of `moving`, few enough to search. Rows are taken from crowded ground, so that none is left bare."""
         cell = cells(self.map[1][self.moving] / self.map[2], 0.5)
-        crowding = self._luck[self.moving] * np.bincount(cell)[cell]
+        crowding = self._uniforms[self.moving] * np.bincount(cell)[cell]
         return self.moving[np.sort(np.argsort(crowding)[:_SEARCH_ROWS])]
 
     @cached_property
-    def _luck(self) -> Floats:
+    def _uniforms(self) -> Floats:
         return self.options.random_numbers().random(len(self.rows))
 
     def inputs(self, picked: Indices, history: int) -> Floats:

@@ -83,8 +83,8 @@ class Prediction:
         """(count, N, P) draws, independent from row to row."""
         rng = np.random.default_rng(seed)
         rows, modes, outputs = self.expert_means.shape
-        luck = rng.random((count, rows, 1))
-        mode = np.minimum((luck > self.mode_probabilities.cumsum(axis=1)).sum(axis=2), modes - 1)
+        uniforms = rng.random((count, rows, 1))
+        mode = np.minimum((uniforms > self.mode_probabilities.cumsum(axis=1)).sum(axis=2), modes - 1)
         normals = rng.standard_normal((count, rows, outputs))
         for k, correlation in enumerate(self.noise_correlations):
             normals[mode == k] = normals[mode == k] @ np.linalg.cholesky(correlation).T

@@ -20,6 +20,8 @@ _MORE_THAN_A_FEW = 0.03
 _SMALLEST_MODE = 3.0
 # As a share of an output's spread. A new mode must mend errors larger than this.
 _SLIGHT = 0.02
+# Experts that predict alike are two modes only if one's noise variance is this many times the other's.
+_LEAST_NOISE_RATIO = 2.0
 # Where two experts meet, a squared gap of this many variances is a jump, and this ratio of noises no mere misfit.
 _JUMP, _MUCH_NOISIER = 9.0, 9.0
 
@@ -49,16 +51,13 @@ class Search:
         *,
         robust: bool,
         territorial: bool,
-        wary: bool,
     ) -> None:
         self.fitter, self.neighbours, self.prior, self.rng = fitter, neighbours, prior, rng
         self.represents = represents / represents.sum()
         self.robust, self.territorial = robust, territorial
-        # An explorer's flights differ from its first log in ways that change the noise a little.
-        self._least_noise_ratio = 9 if wary else 2
         # Single rows hardly tell a system's faint patch from calm ground, so the scan that follows maps it better.
-        self._least_gap = 4 if territorial and not wary else 1
-        self._mendable = territorial and not wary and prior.adaptable
+        self._least_gap = 4 if territorial else 1
+        self._mendable = territorial and prior.adaptable
         self.trials: dict[int, Trial] = {}
 
     def single(self, inliers: Floats) -> Candidate:
@@ -242,7 +241,7 @@ class Search:
         for pair in combinations(range(len(candidate.fits)), 2):
             shares = candidate.shares[:, pair]
             noise_ratio, gap = contrast(candidate, pair)
-            if noise_ratio < self._least_noise_ratio and gap < self._least_gap and (self.territorial or not forced):
+            if noise_ratio < _LEAST_NOISE_RATIO and gap < self._least_gap and (self.territorial or not forced):
                 return "two modes are alike"
             if locality(candidate, pair) < (0.1 if forced or not self.territorial else 0.25):
                 common = (self.represents @ shares).min() > _MORE_THAN_A_FEW

@@ -62,7 +62,7 @@ def _moved_gp(gp: SparseGP, move: Move) -> SparseGP:
     smooth = jnp.arange(len(identity)) < old.size
     variance = gp.prior_variance * jnp.exp(move.signal_variance[:, None] * smooth)
     stretch = jnp.tril(move.root, -1) + identity * jnp.exp(identity * move.root)
-    # Spare slots stay at the prior, where an update expects to find them.
+    # Spare inducing points stay at the prior, where an update expects to find them.
     used = jnp.ones(len(identity)).at[: old.size].set(old.active)
     root = used[:, None] * (gp.root @ stretch) * used
     root += identity * (1 - used) * jnp.sqrt(variance[:, :1, None])

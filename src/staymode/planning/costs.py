@@ -63,7 +63,7 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
         shortfall = wanted - margin.at(dynamics, on_the_way, jnp.broadcast_to(control, (2, *control.shape)))
         terms += (weight * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
     state, control, _ = _split(copies[:, -1], dynamics.state_dim)
-    doubt = dynamics.doubt(jnp.hstack([state, memory]), control)
+    doubt = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
     noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
     doubts = objective.epistemic * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
     return stages.care[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])

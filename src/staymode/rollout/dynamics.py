@@ -127,7 +127,7 @@ class Dynamics:
             states = states + paired * values * (1 / radius - 1) / scale
         return states
 
-    def doubt(self, states: Array, controls: Array) -> Array:
+    def epistemic_variance(self, states: Array, controls: Array) -> Array:
         """The next states' variance other than process noise: from the experts, and from which one holds."""
         features = self.features(states, controls)
         weights = self.weights(features).T[:, :, None]

@@ -95,13 +95,15 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
     parts: list[Flown] = []
     here = setting.draw_initial(BATCH, rng)
     pilot = None if isinstance(law, Policy) else law.begin(BATCH)
-    for step, ((own, luck), _) in enumerate(windows((planned, chance), 1 if pilot else _WINDOW)):
+    for step, ((own, normals), _) in enumerate(windows((planned, chance), 1 if pilot else _WINDOW)):
         if pilot:
             controls = (
                 pilot(step, np.array(here)[:, : len(setting.start)])[None] if step < steps - 1 else parts[-1].controls
             )
             own = controls, *own[1:]
-        here, part = _fly(setting.dynamics, here, (own, luck), (policy.limits, policy.rates), _finest(setting), worlds)
+        here, part = _fly(
+            setting.dynamics, here, (own, normals), (policy.limits, policy.rates), _finest(setting), worlds
+        )
         parts.append(part)
     return joined(parts, steps)
 
@@ -130,9 +132,9 @@ def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tupl
 
 @compiled
 def _fly(
-    dynamics: Dynamics, first: Array, window: Any, bounds: tuple[Array, Array], finest: Array, luck: Worlds
+    dynamics: Dynamics, first: Array, window: Any, bounds: tuple[Array, Array], finest: Array, worlds: Worlds
 ) -> tuple[Array, Flown]:
-    gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, luck.gating, luck.functions
+    gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, worlds.gating, worlds.functions
     mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
 
     def step(full: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
@@ -144,15 +146,15 @@ def _fly(
         def gating_at(points: Array) -> Array:
             # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
             missed = gate.basis.features(points[:_PROBES])[1].max() * gate.signal_variance
-            return gating(points + luck.shift) + jnp.sqrt(missed) * rough
+            return gating(points + worlds.shift) + jnp.sqrt(missed) * rough
 
         here = features[:, dynamics.gate.columns]
         contest = log_probabilities(gating_at(here)) + gumbel
         chosen = contest[:, dynamics.modes].argmax(axis=1)
         change = 0.0
         for k, (expert, function) in enumerate(zip(dynamics.experts, functions)):
-            own = expert.evaluate(function, features) + noise @ mixers[k] * luck.noise_scales[..., k]
-            own += (jolts + luck.bias) * jnp.sqrt(expert.noise)
+            own = expert.evaluate(function, features) + noise @ mixers[k] * worlds.noise_scales[..., k]
+            own += (jolts + worlds.bias) * jnp.sqrt(expert.noise)
             change += (chosen == k)[:, None] * own
         after = jnp.where(
             moving, dynamics.on_circles(dynamics.baseline(states, controls) + dynamics.gain * change), states

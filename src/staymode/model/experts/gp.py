@@ -168,7 +168,7 @@ class SeparateGPExpert(Expert):
         return self.of([own.update(x, column, weights, grow=grow) for own, column in self._with(y)], self.correlation)
 
     def reset(self) -> Self:
-        return self.of([own.reset() for own in self.outputs], self.correlation)
+        return replace(self, outputs=tuple(own.reset() for own in self.outputs), count=np.zeros(()))
 
     def condition(self, x: Floats, y: Floats, weights: Floats) -> Self:
         return self.of([own.condition(x, column, weights) for own, column in self._with(y)], self.correlation)
@@ -178,7 +178,9 @@ class SeparateGPExpert(Expert):
         return np.hstack(errors), np.hstack(variances)
 
     def _with(self, y: Floats) -> list[tuple[GPExpert, Floats]]:
-        return list(zip(self.outputs, y.T[:, :, None]))
+        """Each output's GP, brought up to date with this expert's noise and count, beside its column of `y`."""
+        shared = {"count": self.count, "noise_frozen": self.noise_frozen}
+        return [(replace(own, noise=self.noise[[p]], **shared), y[:, [p]]) for p, own in enumerate(self.outputs)]
 
 
 def _beside(columns: Any) -> Array:
