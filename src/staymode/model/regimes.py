@@ -30,7 +30,7 @@ _STRADDLING = 0.05
 
 def by_law(search: Search, found: Candidate, most: int) -> Candidate:
     """If the modes `found` straddle two laws, they are cut along the boundary, into at most so many."""
-    if (odds := two_laws(search.fitter.x, search.fitter.y)) is None:
+    if (odds := two_laws(search.fitter.x, search.fitter.y, search.trials[1].score)) is None:
         return found
     side, clear = odds > 0, np.abs(odds) > _CLEAR
     counts = np.array([~side, side]) @ found.shares
@@ -51,8 +51,11 @@ def by_law(search: Search, found: Candidate, most: int) -> Candidate:
     return search.settle(shares, [None] * len(pieces), search.neighbours.relevant(shares), sweeps=1)
 
 
-def two_laws(x: Floats, y: Floats) -> Floats | None:
-    """Each row's log odds of following the second law, or None if no quadratic boundary parts two distinct planes."""
+def two_laws(x: Floats, y: Floats, to_beat: float = -np.inf) -> Floats | None:
+    """Each row's log odds of following the second law, or None if no quadratic boundary parts two distinct planes.
+
+    They must beat the mean log density `to_beat`, which is one GP's, or they are only pieces of one curve.
+    """
     if len(x) < _ROWS_A_TERM * (x.shape[1] + 1) * (x.shape[1] + 2):
         return None
     x, rows = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-12), slice(None, None, 1 + len(x) // _MOST_ROWS)
@@ -61,7 +64,7 @@ def two_laws(x: Floats, y: Floats) -> Floats | None:
     score, weights = max(
         (_fitted(design, boundary[rows], y, start.astype(float)) for start in starts), key=lambda pair: pair[0]
     )
-    return boundary @ weights if score > -np.inf else None
+    return boundary @ weights if score > to_beat * len(y) else None
 
 
 def _fitted(design: Floats, boundary: Floats, y: Floats, shares: Floats) -> tuple[float, Floats]:
