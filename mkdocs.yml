@@ -15,6 +15,7 @@ nav:
       - tutorial-gymnasium.md
       - regression.md
   - Topics:
+      - experts.md
       - certificate.md
       - missions.md
       - logs.md

@@ -31,6 +31,10 @@ class Expert(ABC):
 
     A subclass is an immutable dataclass of arrays. Planners compile and differentiate `predict`, `mean`, `draw` and
     `evaluate`, so those are written with `jax.numpy`. `BasisExpert` is the shortest way to a new family.
+
+    >>> calm = model.mixture.experts[0]
+    >>> isinstance(calm, sm.Expert), calm.family, calm.noise.shape
+    (True, 'GP', (2,))
     """
 
     noise: Array

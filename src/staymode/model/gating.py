@@ -12,7 +12,7 @@ from staymode.data import Floats
 from staymode.errors import InputError
 from staymode.model.candidate import Candidate
 from staymode.model.gate import Gate
-from staymode.model.gate_fit import SHARPEST, MOST_ROWS, GateFit, GateRows, fit_gate, gate_basis
+from staymode.model.gate_fit import MOST_ROWS, SHARPEST, GateFit, GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
 from staymode.model.neighbours import MOST_GATE_INPUTS, Inputs, Neighbours
 from staymode.model.places import place_states

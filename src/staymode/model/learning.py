@@ -44,19 +44,28 @@ def fit(
 ) -> Model:
     """Learn a system's modes, each one's dynamics, and where each holds.
 
-    modes: how many, or "auto" to choose by held-out prediction.
-    history: how many past steps the next one depends on, or "auto" to choose in the same way. Momentum, delay and
-        tracker noise all call for some. If such a log is also much faster than its system moves, and `read_logs`
+    Modes are numbered from 0, least noise first. With memory, calm ground also comes before a steady push whose noise
+    is about the same. Rows that follow on from one another are held out in stretches, and other rows one at a time.
+
+    modes: how many, or "auto" to choose from 1 to 6 by held-out prediction. One that is asked for but not found is
+        left empty, and disturbed ground that gets no mode is kept as a hazard.
+    history: how many past steps the next one depends on, up to 32, or "auto" to choose from 0 to 12. Momentum, delay
+        and tracker noise call for some. If such a log is also much faster than its system moves, and `read_logs`
         was given no `dt`, several rows make one step; `model.schema.dt` is that step.
     resolution: the width of the smallest patch that matters, in the states' units. By default a tenth of
         each state's range, for a gate over one or two states.
     experts: the family, which is "gp", "neural" or a subclass of `Expert`; or an `ExpertPrior` for all modes, or one
         for each, least noise first. By default a GP, and a dearer family only where that predicts held-out rows better.
+    gate: a `GatePrior`, whose `inputs` may also name controls and context.
     nominal: known physics, `nominal(state, control) -> next state`, written with `jax.numpy` for one row.
         The experts then learn only what it misses.
     robust: set aside tracker jumps, heaps of rows and steps into walls. On, unless `modes=1`.
     objective: "fast", or one of the thesis's bounds ("tight", "further", "further2", or an `Adam`).
     progress: called with the name of each stage as it starts.
+
+    >>> model = sm.fit(data)
+    >>> model.modes, model.history
+    (2, 0)
     """
     gate = gate or GatePrior()
     if resolution is not None:

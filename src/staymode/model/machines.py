@@ -3,7 +3,10 @@
 Its rows go straight to a network. A search among GPs would take minutes, and find only pieces of one function.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.spatial import KDTree
 
 from staymode.data import Floats
 from staymode.model import outliers
@@ -12,6 +15,7 @@ from staymode.model.families import MOST_GP_INPUTS, WORTH_A_NETWORK, ModeRows
 from staymode.model.fitting import Options, described, modes_and_priors, prepared
 from staymode.model.gate_fit import MOST_ROWS
 from staymode.model.gathering import Surprises, find_gathering
+from staymode.model.gating import GateDesign
 from staymode.model.memory import with_products
 from staymode.model.mixture import FitRecord, Mixture
 from staymode.model.neighbours import Neighbours
@@ -21,7 +25,7 @@ from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.splits import two_regimes
 from staymode.model.structure import MOST_PLACES, Structure
-from staymode.model.student import Stretches, polynomials
+from staymode.model.student import Mask, Stretches, polynomials
 from staymode.numerics.runtime import numerical
 
 # Fewer rows train no network worth having, and more would not be reached in the steps that it takes.
@@ -45,7 +49,7 @@ def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
     places = place_states(features, scaling.owners, outputs, range(options.states))
     rows = ModeRows(features, outputs, 1.0 * inliers[taken], numbers[taken], scaling, places, options.seed)
     some = np.flatnonzero(rows.weights)[:: 1 + len(features) // MOST_ROWS]
-    if len(places) <= MOST_PLACES and (options.states <= _VEHICLE_STATES or _is_pushed(rows, some, options)):
+    if len(places) <= MOST_PLACES and options.states <= _VEHICLE_STATES:
         return None
     if not _poor_in_both_regimes(x[taken][some], y[taken][some], scaling, options):
         return None
@@ -64,12 +68,13 @@ def fit_machine(x: Floats, y: Floats, options: Options) -> Mixture | None:
     columns = np.flatnonzero(np.isin(scaling.owners, inputs))
     points = features[:, columns]
     resolution = design.resolution(inputs, columns, points)
-    gate, survey = design.fit_to_labels(
-        columns, points, (wild < 0.5)[:, None].astype(float), rows.weights == 0, resolution
-    )
-    record = FitRecord(len(x), score, (Trial(1, score, ""),), set_aside, options.stretch)
-    mixture = Mixture(scaling, (tried.expert,), gate, survey, share, x, x, record)
-    return described(mixture, x[taken], np.column_stack([1 - wild, wild]))
+    pushed = _pushed_ground(rows, some, design) if modes is None else None
+    shares = np.eye(1 if pushed is None else 2)[0 if pushed is None else 1 * pushed] * (wild < 0.5)[:, None]
+    gate, survey = design.fit_to_labels(columns, points, shares, rows.weights == 0, resolution)
+    experts = tuple(replace(tried.expert, count=np.array(count)) for count in shares.sum(axis=0))
+    record = FitRecord(len(x), score, (Trial(len(experts), score, ""),), set_aside, options.stretch)
+    mixture = Mixture(scaling, experts, gate, survey, share, x, x, record)
+    return described(mixture, x[taken], np.column_stack([shares, wild]))
 
 
 def _follows_no_line(x: Floats, y: Floats, options: Options) -> bool:
@@ -79,15 +84,19 @@ def _follows_no_line(x: Floats, y: Floats, options: Options) -> bool:
     return _is_poor(polynomials(x, 1), x, y, rows // options.stretch)
 
 
-def _is_pushed(rows: ModeRows, some: Indices, options: Options) -> bool:
-    """Whether a linear regression's errors show a steady push at some place, which a network would learn and hide."""
-    if not rows.places:
-        return False
-    x, columns = rows.x[some], np.flatnonzero(np.isin(rows.scaling.owners, rows.places))
-    errors = Stretches(rows.numbers[some]).errors(polynomials(x, 1), rows.y[some], np.ones(len(x)))
-    resolution = options.gate_design(rows.scaling).resolution(tuple(rows.places), columns, x[:, columns])
+def _pushed_ground(rows: ModeRows, some: Indices, design: GateDesign) -> Mask | None:
+    """The rows at any place where a linear regression's errors show a steady push.
+
+    The network has learned that push, and would hide it. So the ground is a mode, with the same network as its expert.
+    """
+    if not 0 < len(rows.places) <= MOST_PLACES:
+        return None
+    columns = np.flatnonzero(np.isin(rows.scaling.owners, rows.places))
+    points = rows.x[:, columns] / design.resolution(tuple(rows.places), columns, rows.x[:, columns])
+    errors = Stretches(rows.numbers[some]).errors(polynomials(rows.x[some], 1), rows.y[some], np.ones(len(some)))
     surprises = Surprises.of(errors, np.ones_like(errors), np.diff(rows.numbers[some], prepend=-1) == 0)
-    return find_gathering(x[:, columns] / resolution, surprises, faint=True, pushes_only=True) is not None
+    found = find_gathering(points[some], surprises, faint=True, pushes_only=True)
+    return found.rows[KDTree(points[some]).query(points)[1]] if found and found.rows.mean() < 0.5 else None
 
 
 def _poor_in_both_regimes(x: Floats, y: Floats, scaling: Scaling, options: Options) -> bool:

@@ -117,6 +117,7 @@ class Model:
     def log_density(self, data: Transitions) -> Floats:
         """log p(next state | state, control, the rows before), joint over the state's dimensions: (N,).
 
+        It includes the small share for outliers, which a `Prediction` leaves out.
         Rows that are shorter than the model's step each get the value of the step that they are part of.
         """
         steps, owners = self._as_steps(data)
@@ -161,6 +162,7 @@ class Model:
     def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
         """A model that has learned from `data` too. Its modes keep their numbers, and any new one comes last.
 
+        The lengthscales, the resolution and a network's hidden layers stay as they are.
         Where the new rows show that a patch has come or gone, they replace the old ones. Other ground stays as it was.
         If `surprises` names a mode, transitions that no mode explains count for it, and nothing else is looked for.
         """

@@ -1,19 +1,18 @@
 """The three ways to carry uncertainty along a path, behind one call."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from staymode.data import Floats
+from staymode.data import Floats, Transitions
 from staymode.errors import require_choice
 from staymode.model import Model
 from staymode.numerics.runtime import numerical
 from staymode.rollout.gaussian import propagate
 from staymode.rollout.policy import Policy
 from staymode.rollout.sampling import fly
-from staymode.rollout.setting import Setting
+from staymode.rollout.setting import Desired, Limits, Setting
 
 PROPAGATIONS = ("linearised", "moment", "sampled")
 _BATCHES = 4
@@ -50,16 +49,31 @@ def roll_out(
     *,
     propagation: str = "linearised",
     seed: int = 0,
-    **where: Any,
+    desired: Desired = None,
+    context: ArrayLike | None = None,
+    past: Transitions | Floats | None = None,
+    control_limits: Limits = None,
+    state_limits: Limits = None,
 ) -> Rollout:
     """Predict the states under (T, U) `controls`, flown open loop.
 
     propagation: "linearised", "moment" (moment matching) or "sampled". Only sampling keeps one draw of the dynamics
         for a whole flight; the others take each step's epistemic error as independent. Moments are exact for a GP with
         the "se" kernel, and come from cubature for other experts.
-    where: `past`, `desired` and `context`, as for `certify`.
+    desired, context, past, control_limits, state_limits: as for `certify`.
+
+    >>> sm.roll_out(model, room.start, plan.controls).deviations.shape
+    (21, 2)
     """
-    setting = Setting.of(model, start, **where)
+    setting = Setting.of(
+        model,
+        start,
+        desired=desired,
+        context=context,
+        past=past,
+        control_limits=control_limits,
+        state_limits=state_limits,
+    )
     policy = Policy.open_loop(setting, setting.controls.scaled(setting.checked_controls(controls)))
     means, covariances = moments(setting, policy, propagation, seed)
     return Rollout(setting.user_states(means), covariances * np.outer(setting.states.scale, setting.states.scale))

@@ -23,11 +23,11 @@ class BasisExpert(Expert):
     all have closed forms.
 
     >>> import jax.numpy as jnp
-    >>> class Cubic(BasisExpert):
+    >>> class Cubic(sm.BasisExpert):
     ...     def features(self, x):
     ...         return jnp.hstack([jnp.ones((len(x), 1)), x, x**2, x**3])
-
-    Then `staymode.fit(data, experts=Cubic)` gives every mode such an expert.
+    >>> sm.fit(data, experts=Cubic).summary().modes[0].expert
+    'Cubic'
     """
 
     weights: LinearPosterior
