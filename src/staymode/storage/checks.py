@@ -107,6 +107,8 @@ def _network(expert: NeuralExpert, inputs: int, outputs: int) -> None:
     expected = [(members, before + 1, after) for before, after in pairwise(widths)]
     require(members > 1 and [layer.shape for layer in layers] == expected, "a network's layers don't fit together")
     size, each = members * widths[-2] + inputs + 1, (outputs,)
+    shapes(expert, bounds=(2, inputs))
+    require(expert.bounds[0] <= expert.bounds[1], "a network's range is reversed")
     shapes(expert, line=(inputs + 1, outputs), scale=each, feature_scale=(size,), varying=each, optimism=each)
     shapes(expert.weights, gram=(size, size), axes=(size, size), prior_variance=each)
     shapes(expert.weights, cross=(outputs, size), mean=(outputs, size), variances=(outputs, size))

@@ -24,6 +24,8 @@ _WORTH_VARYING = 0.1
 _NOISE_QUANTILE = 0.1
 # Deviations past which an error counts no more in a variance. The certificate draws larger ones from the log itself.
 _CLIP = 4.0
+# A fifth of a range beyond the rows, the networks are known no better than if they had never been trained.
+_UNKNOWN = 25.0
 # A column that varies less than this, in the model's units, is not magnified further.
 _LEAST_SPREAD = 1e-4
 
@@ -35,12 +37,14 @@ class NeuralExpert(BasisExpert):
     a walker's contacts, the members' own estimate of that is added.
 
     layers: each (members, inputs + 1, outputs). They take `x` as it is, and give outputs in units of `scale`.
+    bounds: (2, I), the range of the rows. The networks see no input beyond it, where a steep one would run away.
     line: (I + 1, P). feature_scale: brings each of φ to unit size.
     varying: what the members' variances are multiplied by, or 0 where the error's size is constant.
     optimism: how many times larger errors are on new rows than on those that the members were trained on.
     """
 
     layers: tuple[Array, ...]
+    bounds: Array
     line: Array
     scale: Array
     feature_scale: Array
@@ -55,12 +59,14 @@ class NeuralExpert(BasisExpert):
         return self.parts(x)[0]
 
     def parts(self, x: Array) -> tuple[Array, Array, Array]:
-        hidden, means, log_variances = forward(self.layers, x)
-        xp = namespace(hidden)
+        xp = namespace(x, self.bounds)
+        within = xp.clip(x, *self.bounds)
+        hidden, means, log_variances = forward(self.layers, within)
+        beyond = (((x - within) / (self.bounds[1] - self.bounds[0] + _LEAST_SPREAD)) ** 2).sum(axis=1, keepdims=True)
         features = xp.concatenate([*hidden, x, xp.ones((len(x), 1))], axis=1) * self.feature_scale
         excess = xp.maximum(self.varying * self.scale**2 * xp.exp(log_variances.mean(axis=0)) - self.noise, 0)
         prior_mean = x @ self.line[:-1] + self.line[-1] + self.scale * means.mean(axis=0)
-        return features, prior_mean, excess + self.scale**2 * means.var(axis=0, ddof=1)
+        return features, prior_mean, excess + self.scale**2 * (means.var(axis=0, ddof=1) + _UNKNOWN * beyond)
 
     def mean(self, x: Array) -> Array:
         features, prior_mean, _ = self.parts(x)
@@ -90,6 +96,7 @@ class NeuralExpert(BasisExpert):
         expert = cls(
             LinearPosterior.of(np.eye(size), np.zeros((outputs, size)), prior_variance, noise),
             layers,
+            np.array([x[used].min(axis=0), x[used].max(axis=0)]),
             standardise @ line,
             scale,
             1 / np.sqrt((features**2).mean(axis=0) + 1e-2),
@@ -102,6 +109,11 @@ class NeuralExpert(BasisExpert):
         ).condition(x, y, weights)
         errors, variances = expert._left_out(x[some], y[some], weights[some], None)
         return replace(expert, optimism=np.maximum(variance_factor(errors, variances + noise, 0.0) ** -0.5, 1))
+
+    def update(self, x: Floats, y: Floats, weights: Floats, *, grow: bool = False) -> Self:
+        reached = np.vstack([self.bounds, x[weights > 0.5]])
+        wider = replace(self, bounds=np.array([reached.min(axis=0), reached.max(axis=0)]))
+        return super(NeuralExpert, wider).update(x, y, weights)
 
     def condition(self, x: Floats, y: Floats, weights: Floats) -> Self:
         """The members stay as they were trained, and so does the noise, which these rows would flatter."""
