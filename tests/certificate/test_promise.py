@@ -110,3 +110,13 @@ def test_too_little_data_to_arrive_open_loop_asks_for_feedback():
     model = sm.fit(world.log(0))
     assert sm.plan(model, START, TARGET, tolerance=0.015).reason == "imprecise"
     assert sm.plan(model, START, TARGET, tolerance=0.015, feedback=True).certified
+
+
+def test_a_lone_jolt_among_dense_calm_rows_does_not_bar_the_way():
+    """It looks just like a gust, but the calm rows all around leave no room for a patch."""
+    world, rng = World(disc(0.7, (0, 2))), np.random.default_rng(0)
+    jolted = World(disc(9.0)).rows(np.zeros((1, 2)), np.ones((1, 2)), 0)
+    dense = world.rows(rng.uniform(-0.4, 0.4, (200, 2)), rng.uniform(-3, 3, (200, 2)), 1)
+    model = sm.fit(world.log(0) + dense + jolted)
+    assert sm.certify(model, START, straight()).certified
+    assert not sm.certify(model, [-2, 2], straight()).certified

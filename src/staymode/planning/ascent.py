@@ -23,11 +23,15 @@ _MOST_TRIES = 6
 _SHARE_OF_DELTA = 0.2
 # The most that a multiplier grows in one try. The rule for its step holds only nearby.
 _MOST_GROWTH = 30.0
+# The search has stalled if two raises leave this share of the risk.
 _LEFT = 0.8
 # No multiplier mends these.
 _FINAL = (Reason.START_MODE, Reason.TARGET_MODE, Reason.UNRELIABLE)
 # The solver has stopped short of a place or cut across, so arriving needs a larger multiplier too.
-_HURRIED = (Reason.OUT_OF_REACH, Reason.WAYPOINT, Reason.OTHER_MODE)
+_MISSED = (Reason.OUT_OF_REACH, Reason.WAYPOINT)
+_HURRIED = (*_MISSED, Reason.OTHER_MODE)
+# If a place is still missed at this haste, it can't be had together with the constraints.
+_MOST_HASTE = 100.0
 
 
 def ascend(problem: Problem, method: Method, guess: FirstGuess) -> list[Plan]:
@@ -42,10 +46,10 @@ def ascend(problem: Problem, method: Method, guess: FirstGuess) -> list[Plan]:
             return plans
         haste = problem.haste * (10 if plan.reason in _HURRIED else 1)
         raised = replace(problem, multipliers=_raised(problem, plan), haste=haste)
-        # A miss may be the price of a multiplier that has been raised. Or else the place is truly out of reach.
-        traded = haste > problem.haste and max(problem.multipliers.values()) > problem.first_multiplier
         rerouted = problem.on_route and _differ(problem, raised.route, problem.route)
-        if raised.multipliers == problem.multipliers and not rerouted and not traded:
+        # A miss may be the price of a multiplier that has been raised. Or else only another route can mend it.
+        hopeless = plans[0].reason in _MISSED or (plan.reason in _MISSED and problem.haste >= _MOST_HASTE)
+        if not rerouted and (hopeless or (raised.multipliers, haste) == (problem.multipliers, problem.haste)):
             return plans
         afresh = rerouted or (problem.on_route and plan.reason == Reason.OTHER_MODE)
         problem, start = raised, None if afresh else draft.solution.controls

@@ -21,6 +21,7 @@ _OVERHANG = 0.05
 _LOOKS_EVERY = 0.4
 _MOST_CHECKS = 64
 _PROBES = 6
+_MANY_NEIGHBOURS = 32
 
 
 class Sightings(NamedTuple):
@@ -56,17 +57,30 @@ def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng
     # The gate's doubts are about a boundary if rows of another mode are near, and else about thin data.
     doubted = ~flown.drew_desired | np.isfinite(flown.gate_leaves)
     where = states + np.where(np.isfinite(flown.gate_leaves), flown.gate_leaves, 0)[:, :, None] * moves
-    others = survey.rows.points[~np.isin(survey.modes, setting.desired)] / survey.resolution
     bordering = np.zeros_like(doubted)
-    if doubted.any():
+    if doubted.any() or objects.any():
+        others = KDTree(_rows_of_patches(setting))
+        objects[objects] = others.query(points[objects] / survey.resolution)[0] < reach(survey.resolution)
         points = dynamics.gate_points(where[doubted], flown.controls[doubted])
-        near_others = KDTree(others).query(points / survey.resolution)[0] < 1
-        bordering[doubted] = near_others
-        doubted[doubted] = near_others | _room_for_a_patch(setting, points)
+        bordering[doubted] = others.query(points / survey.resolution)[0] < 1
+        doubted[doubted] = bordering[doubted] | _room_for_a_patch(setting, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     bad_state = ~flown.drew_desired | (seen[firsts] == UNSEEN) | objects[firsts] | beyond
     return Sightings(unseen | (doubted & ~bordering), bordering | np.logical_or.reduceat(objects, firsts), bad_state)
+
+
+def _rows_of_patches(setting: Setting) -> Floats:
+    """The rows of other modes, in resolutions, but for those that no patch could hold.
+
+    A patch as wide as the resolution would hold some of a row's neighbours too. Where many lie that near and none is
+    of another mode, the row is a jolt.
+    """
+    survey = setting.survey
+    rows, is_other = survey.rows.points / survey.resolution, ~np.isin(survey.modes, setting.desired)
+    distances, nearest = KDTree(rows).query(rows[is_other], _MANY_NEIGHBOURS + 1)
+    crowded = distances[:, -1] < reach(survey.resolution)
+    return rows[is_other][~crowded | (np.append(is_other, False)[nearest].sum(axis=1) > 1)]
 
 
 def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:
