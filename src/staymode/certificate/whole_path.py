@@ -124,10 +124,12 @@ def assess(
     *,
     attempt: int = 0,
     control_bounds: Floats | None = None,
+    tolerance: Floats | float = np.inf,
 ) -> Certificate:
     """The certificate for a scaled law. Each world gets more flights until the answer is clear.
 
     Each `attempt` has draws of its own. A flight fails if a control passes the scaled `control_bounds`.
+    The error of the mean end is measured finely enough to be compared with the scaled `tolerance`.
     """
     rng, tally = np.random.default_rng([seed, 1 + attempt]), _Tally(constraints_of(setting, control_bounds))
     steps = len(law.controls) if isinstance(law, Policy) else law.steps
@@ -149,6 +151,12 @@ def assess(
     failure = model_fault(setting)
     if failure is None and (hopeless or risk > delta):
         failure = diagnose(tally.constraints, last, tally.sums, draws, feedback)
+    deviations = np.sqrt(np.maximum(tally.sums["squares"] / draws - mean**2, 0))
+    end_error = error_of_mean(np.array(tally.ends))
+    if failure is None and np.linalg.norm(deviations[-1] / tolerance) > 1:
+        # A few flights that scatter so widely can't show how the worlds differ, so each world flies without noise.
+        quiet = fly(setting, law, rng, worlds._replace(noise_scales=0 * worlds.noise_scales))
+        end_error = np.maximum(end_error, quiet.states[-1].std(axis=0))
     return Certificate(
         delta=delta,
         probability=float(survival[-1]),
@@ -159,11 +167,11 @@ def assess(
         step_probabilities=tally.sums["good"] / draws,
         survival=survival,
         states=states,
-        deviations=np.sqrt(np.maximum(tally.sums["squares"] / draws - mean**2, 0)) * setting.states.scale,
+        deviations=deviations * setting.states.scale,
         failure=failure,
         modes=setting.model.modes,
         desired_in_words=words_for_modes(setting),
-        end_error=error_of_mean(np.array(tally.ends)) * setting.states.scale,
+        end_error=end_error * setting.states.scale,
         risks={own.name: float(count / draws) for own, count in zip(tally.constraints, tally.sums["flights"])},
     )
 

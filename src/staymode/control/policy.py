@@ -79,8 +79,9 @@ class FeedbackPolicy(Printable):
             # The law takes the control before the start to have been its own trim.
             rest = np.append(0 * setting.start, self.law.trim)
             setting = replace(setting, past=np.tile(rest, (setting.history, 1)))
-        found = assess(setting, AnyLaw(setting, self.controller(), self.horizon), self.delta, self.seed)
         problem = Problem.of(replace(setting, obstacles=None), self.target, tolerance=self.tolerance)
+        law = AnyLaw(setting, self.controller(), self.horizon)
+        found = assess(setting, law, self.delta, self.seed, tolerance=problem.arrival)
         end = setting.states.scaled(found.states[-1])
         if found.certified and (problem.tolerances_away(end) > 1 or problem.worst_miss(end, found.end_error) > 2):
             advice = "Give a longer horizon or a wider tolerance, or plan from this start"

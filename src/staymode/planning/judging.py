@@ -36,7 +36,9 @@ def judged(problem: Problem, method: str, draft: Draft, attempt: int) -> Plan:
     for last in (False, False, True):
         solution = within_rates(setting, objective, solution)
         policy = policy_for(problem, solution)
-        certificate = assess(setting, policy, problem.delta, problem.seed, attempt=2 * attempt)
+        certificate = assess(
+            setting, policy, problem.delta, problem.seed, attempt=2 * attempt, tolerance=problem.arrival
+        )
         end = setting.states.scaled(certificate.states[-1])
         if last or problem.tolerances_away(end) < 0.5 or problem.tolerances_away(solution.states[-1]) > 0.5:
             break
@@ -47,7 +49,9 @@ def judged(problem: Problem, method: str, draft: Draft, attempt: int) -> Plan:
         solution = improve(setting, objective, solution.controls, 15)
     if attempt and certificate.certified:
         # Of several tries, one may pass by the luck of its draws. So a retry must pass again, on fresh ones.
-        certificate = assess(setting, policy, problem.delta, problem.seed, attempt=2 * attempt + 1)
+        certificate = assess(
+            setting, policy, problem.delta, problem.seed, attempt=2 * attempt + 1, tolerance=problem.arrival
+        )
     states, controls, axes = setting.states, setting.controls, route_axes(setting)
     on_route = np.isin(np.arange(len(end)), axes)
     gains, memory_gains = np.split(policy.gains * setting.gain_units, [len(end)], axis=2)

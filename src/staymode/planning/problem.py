@@ -195,6 +195,11 @@ class Problem:
         return 1.0 - np.isnan(self.target)
 
     @property
+    def arrival(self) -> Floats:
+        """The tolerance, with infinity for the states that are free."""
+        return np.where(self.aimed, self.tolerance, np.inf)
+
+    @property
     def has_own_costs(self) -> bool:
         return any(own is not None for own in (self.state_weights, self.control_weights, self.end_weights, self.cost))
 
