@@ -90,7 +90,7 @@ def hold_out(model: Model, data: Transitions | None = None, *, seed: int = 0) ->
     training = training.arranged_as(replace(data.schema, fixed_dt=True))
     gate = GatePrior(inputs=model.mixture.gate_inputs)
     refit = fit(training, model.modes, history=model.history, seed=seed, gate=gate, nominal=model.nominal, robust=True)
-    single = fit(training, 1, history=model.history, seed=seed, nominal=model.nominal)
+    single = fit(training, 1, history=model.history, seed=seed, experts="gp", nominal=model.nominal)
     name = f"{model.modes} mode{'s' * (model.modes > 1)}"
     return HeldOut(refit, training, test, Scores.of(name, refit, test), Scores.of("single GP", single, test))
 
