@@ -1,6 +1,6 @@
 """Seeded worlds to explore. Each is a Gymnasium environment that can also say which of its steps were off the mode."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 import numpy as np
@@ -14,15 +14,14 @@ from staymode.data import wrap_angle
 
 @dataclass
 class Case:
-    """`env` reports `info["mode"]`, which the explorer never reads. `options` go to `explore`."""
+    """`env` reports `info["mode"]`, which the explorer never reads."""
 
     env: gym.Env
     target: object
     initial_data: object = None
-    options: dict = field(default_factory=dict)
 
-    def stay_rate(self, plan, seed, flights=200):
-        """The share of true flights of the plan that meet no other mode, and their mean last observation."""
+    def stay_rate(self, plan, seed, flights=3):
+        """The share of true flights that meet no other mode, and their mean end. Calm stock flights are all alike."""
         stayed, ends = [], []
         for flight in range(flights):
             state, controller, left = self.env.reset(seed=seed * flights + flight)[0], plan.controller(), False

@@ -21,8 +21,8 @@ from staymode.exploration.coordinates import Coordinates, Indices
 # Known physics: the increments that it expects of (N, ·) states and controls.
 Physics = Callable[[Floats, Floats], Floats]
 
-# The past steps in the dictionary: 1.5 s at a vehicle's usual 4 Hz, which spans its delay and its tracker's noise.
-HISTORY = 6
+# The past steps in the dictionary: 2 s at a vehicle's usual 4 Hz, which spans its delay and its tracker's noise.
+HISTORY = 8
 _MOST_TERMS = 160
 # The squared z-score that a term needs to be taken up. It grows with the number of terms of its kind, as BIC's does.
 _LINEAR, _REMEMBERED, _PRODUCT = 1.5, 3.0, 10.0
@@ -32,6 +32,8 @@ _UNUSED = 1e-3
 _FORCES, _BREEZE = 0.3, 0.05
 # Errors under this share of a usual increment are a regression's own, and never a sign of another mode.
 _SLIGHT = 0.03
+# Nor is a steady push of this share of a usual increment, which a draught or a breeze can give.
+_SLIGHT_PUSH = 0.25
 # Nor is this share of the increment that was expected: a gain that is a little off errs alike for many steps running.
 _GAIN_ERROR = 0.06
 
@@ -41,6 +43,7 @@ class Dictionary:
     """`terms` (F, 5) index the factors: 1, the states (an angle's cosine), the sines, controls, context, the memory.
 
     present: the number of factors that are not memory.
+    commanded: the terms that hold no past increment.
     thresholds, floors, ceilings: each term's squared z-score to pass, and the range of its prior deviation.
     """
 
@@ -48,6 +51,7 @@ class Dictionary:
     centre: Floats
     scale: Floats
     present: int
+    commanded: NDArray[np.bool_]
     terms: Indices
     thresholds: Floats
     floors: Floats
@@ -84,8 +88,9 @@ class Dictionary:
         ]
         rows = [([*term, *[0] * (5 - len(term))], prior) for terms, prior in groups for term in terms]
         terms, priors = zip(*rows[: max(_MOST_TERMS, 1 + len(present))])
+        commanded = ~np.isin(terms, memory[np.arange(len(memory)) % len(steps) < size]).any(axis=1)
         centre, scale = np.append(0, span.mean(axis=0)), np.append(1, np.ptp(span, axis=0) / 2 + 1e-12)
-        return cls(coordinates, centre, scale, 1 + len(present), np.array(terms), *np.array(priors).T)
+        return cls(coordinates, centre, scale, 1 + len(present), commanded, np.array(terms), *np.array(priors).T)
 
     def factors(self, states: Floats, inputs: Floats, memory: Floats) -> Floats:
         """Scaled, from arrays that each have a column for each row of data."""
@@ -116,7 +121,7 @@ class Dictionary:
 class Forecast:
     """The (D, F) posterior mean `weights` and prior `variances` of a dictionary's terms, and the (D,) `noise` variance.
 
-    `usual` is each increment's root mean square, and `sizes` each term's.
+    `usual` is each increment's root mean square, and `sizes` each term's. No error's deviation is under `slight`.
     """
 
     dictionary: Dictionary
@@ -126,6 +131,7 @@ class Forecast:
     noise: Floats
     usual: Floats
     sizes: Floats
+    slight: Floats | float = 0.0
 
     @classmethod
     def prior(cls, dictionary: Dictionary, physics: Physics | None, usual: Floats) -> "Forecast":
@@ -143,7 +149,7 @@ class Forecast:
         gram, cross = (design.T * calm) @ design, (y.T * calm) @ design
         usual = np.sqrt(calm @ y**2 / count) + 1e-12
         variances, weights, noise = self.variances.copy(), self.weights.copy(), self.noise.copy()
-        errors = np.empty_like(y)
+        errors, slight = np.empty_like(y), np.broadcast_to(self.slight, usual.shape)
         for output, _ in product(range(y.shape[1]), range(sweeps)):
             prior, scale = np.sqrt(variances[output]), usual[output]
             precision = prior[:, None] * gram * prior / noise[output]
@@ -160,8 +166,11 @@ class Forecast:
             freedom = max(count - 2 * determined.sum(), 0.1 * count)
             noise[output] = calm @ misses**2 / freedom + (0.1 * _SLIGHT * scale) ** 2
             misses /= kept
-            misses -= misses.clip(*np.outer([-_GAIN_ERROR, _GAIN_ERROR], np.abs(design) @ np.abs(weights[output])))
-            errors[:, output] = misses / np.sqrt(noise[output] + spread / kept + (_SLIGHT * scale) ** 2)
+            driven = np.abs(design[:, terms.commanded]) @ np.abs(weights[output, terms.commanded])
+            allowance = _GAIN_ERROR * np.maximum(driven, np.abs(y[:, output] - misses))
+            misses -= misses.clip(-allowance, allowance)
+            deviations = np.sqrt(noise[output] + spread / kept + (_SLIGHT * scale) ** 2)
+            errors[:, output] = misses / np.maximum(deviations, slight[output])
             wanted = weights[output] ** 2 / (determined * terms.thresholds)
             variances[output] = wanted.clip((terms.floors * scale) ** 2, (np.minimum(terms.ceilings, 1e3) * scale) ** 2)
         sizes = np.sqrt(np.diag(gram) / count)
@@ -177,6 +186,15 @@ class Forecast:
         ceilings[dictionary.of_place] = _BREEZE
         ceilings[0] = max(_BREEZE, 2 * np.abs(self.weights[:, 0] / self.usual).max())
         return replace(self, dictionary=replace(dictionary, ceilings=ceilings))
+
+    def from_commands(self) -> "Forecast":
+        """One that may not use past increments. A steady push hides from those, for they expect more of the same."""
+        dictionary, used = self.dictionary, self.dictionary.commanded
+        parts = {name: getattr(dictionary, name)[used] for name in ("commanded", "terms", "floors", "ceilings")}
+        # The response to a command fades slowly, and all of its tail is needed.
+        thresholds = np.where(dictionary.thresholds == _REMEMBERED, 1.0, dictionary.thresholds)[used]
+        blank = Forecast.prior(replace(dictionary, thresholds=thresholds, **parts), self.physics, self.usual)
+        return replace(blank, slight=_SLIGHT_PUSH * self.usual)
 
     @cached_property
     def _used(self) -> Indices:

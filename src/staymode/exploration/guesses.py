@@ -41,10 +41,7 @@ class Along(FirstGuess):
 
 def steps_along(belief: Belief, corridor: Corridor) -> int:
     """The steps that a vehicle needs for the corridor, with time to start and to stop."""
-    coordinates, data = belief.coordinates, belief.data[belief.trusted]
-    moves = coordinates.offsets(
-        *(coordinates.located(coordinates.states(own)) for own in (data.next_states, data.states))
-    )
+    moves = belief.coordinates.offsets(belief.rows.ends, belief.rows.points)[belief.judgement.trusted]
     pace = _PACE * np.sort(np.linalg.norm(moves, axis=1))[-_FAST_STEPS:].mean()
     return int(np.clip(corridor.length / pace + 3 * RESTING, USUAL, limits.HORIZON))
 

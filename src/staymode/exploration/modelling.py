@@ -10,8 +10,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from staymode.data import Transitions
-from staymode.exploration.belief import CALM, DISTURBED, TOLERATED, Belief
+from staymode.exploration.belief import Belief
 from staymode.exploration.coordinates import Indices
+from staymode.exploration.judging import CALM, DISTURBED, TOLERATED
 from staymode.exploration.surprises import Mask
 from staymode.model import ExpertPrior, GatePrior, Model, fit
 from staymode.model.auditing import Audit, Rows
@@ -41,38 +42,36 @@ class Fitting:
         task, data, labels = belief.task, belief.data, _with_fringes(belief)
         columns = dict(sorted(belief.coordinates.place_columns.items()))
         gate = replace(self.gate, inputs=tuple(columns), lengthscales=tuple(columns.values()))
-        calm = data[(labels == CALM) & ~belief.stopped]
+        calm = data[(labels == CALM) & ~belief.rows.stopped]
         history = ("auto" if belief.forecast.remembers else 0) if task.history is None else task.history
         # The step is the environment's, so `fit` may not choose a longer one.
         calm = Transitions.from_inputs(calm.inputs, calm.next_states, replace(data.schema, fixed_dt=True))
         model = fit(calm, 1, history=history, seed=self.seed, experts=self.experts, gate=gate, nominal=task.nominal)
         model = replace(model, schema=data.schema)
         kinds = [TOLERATED, DISTURBED] if (labels == TOLERATED).any() else [DISTURBED]
-        return _with_modes(model, data, [labels == kind for kind in kinds]), tuple(range(len(kinds)))
+        return _with_modes(model, data, [labels == kind for kind in (CALM, *kinds)]), tuple(range(len(kinds)))
 
 
 def _with_fringes(belief: Belief) -> Indices:
-    """The labels, with the rows beside a surprise counted in. A surprise at home is in no mode, and is −1."""
-    labels, coordinates = belief.labels, belief.coordinates
-    points = coordinates.located(coordinates.states(belief.data.states))
-    at_home = belief.at_home
-    labels = np.where(at_home & (labels == DISTURBED), -1, labels)
-    if belief.forecast.remembers and (labels == DISTURBED).any():
-        fringe = KDTree(points[labels == DISTURBED]).query(points)[0] < _FRINGE
-        return np.where(fringe & ~at_home, DISTURBED, labels)
-    return labels
+    """The labels, with the rows beside a surprise counted in. A row that proves nothing of its ground is −1."""
+    labels, rows = belief.judgement.labels, belief.rows
+    disturbed = (labels == DISTURBED) & ~rows.at_home
+    if belief.forecast.remembers and disturbed.any():
+        disturbed = (KDTree(rows.points[disturbed]).query(rows.points)[0] < _FRINGE) & ~rows.at_home
+    known = (belief.judgement.vouching | rows.unsafe) & (labels != DISTURBED)
+    return np.where(disturbed, DISTURBED, np.where(known, labels, -1))
 
 
-def _with_modes(model: Model, data: Transitions, others: list[Mask]) -> Model:
-    """A model of one mode, with one more for each set of rows, and with its gate fitted to all the rows."""
+def _with_modes(model: Model, data: Transitions, modes: list[Mask]) -> Model:
+    """A model of one mode, with one more for each further set of rows, and its gate fitted to all the sets."""
     mixture, inputs = model.mixture, data.inputs
     gate, survey = mixture.gate, mixture.survey
     assert gate is not None and survey is not None
-    shares = np.column_stack([~np.any(others, axis=0), *others]).astype(float)
+    shares = np.column_stack(modes).astype(float)
     totals = shares.sum(axis=0)[:, None]
     mixture = replace(
         mixture,
-        experts=(*mixture.experts, *(_expert_for(model, data, own) for own in others)),
+        experts=(*mixture.experts, *(_expert_for(model, data, own) for own in modes[1:])),
         centroids=np.where(totals > 0, shares.T @ inputs / totals.clip(1), inputs.mean(axis=0)),
         amnesia=None if mixture.amnesia is None else mixture.amnesia.repeat(shares.shape[1], axis=1),
         record=replace(mixture.record, rows=len(data), trials=()),
@@ -80,7 +79,8 @@ def _with_modes(model: Model, data: Transitions, others: list[Mask]) -> Model:
     features = mixture.scaling.features(inputs)
     # Disturbed ground that `fit` has found among the calm rows stays a hazard.
     hazards = near(features[:, gate.columns], clustered(survey.unexplained, survey.resolution), survey.resolution / 4)
-    mixture = regate(mixture, features, np.column_stack([shares * ~hazards[:, None], hazards]))
+    used = shares.any(axis=1)
+    mixture = regate(mixture, features[used], np.column_stack([shares * ~hazards[:, None], hazards])[used])
     return replace(model, mixture=mixture, sample=sampled_runs(data), safety=learn_safety(mixture, data))
 
 

@@ -1,6 +1,6 @@
 """The pessimistic safe set: where the desired mode is likely enough to hold, given the steps so far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -41,6 +41,10 @@ class SafeSet:
         gaps = np.array([grid.distances(spot[None]) for spot in spots]).reshape(-1, len(grid.nodes))
         reaches = np.exp(-((gaps / _PATCH_SIZE) ** 2))
         return cls(grid, grid.distances(calm), grid.distances(hazards), reaches.sum(axis=0))
+
+    def with_calm(self, point: Floats) -> "SafeSet":
+        """With one more calm row."""
+        return replace(self, calm=np.minimum(self.calm, self.grid.distances(point[None])))
 
     def distances(self, points: Floats) -> tuple[Floats, Floats]:
         return self.grid.read(self.calm, points), self.grid.read(self.hazard, points)

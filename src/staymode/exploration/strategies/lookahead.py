@@ -1,6 +1,5 @@
 """Sequences of controls from the present state, judged under the belief: how safe, how far along, how informative."""
 
-from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
@@ -18,6 +17,9 @@ _BOLDER, _UNTRIED = 1.5, 0.05
 # Under lag, the share of its range by which a control may change in a step. A more sudden one can saturate an inner
 # loop, and the error would pass for another mode.
 _SUDDEN = 0.3
+# In resolutions: under lag, the longest step on ground that is so far from every calm row. A push there is felt only
+# steps later. Each resolution too many counts as the third in risk.
+_NEW_STEP, _BEYOND_ROWS, _RISK_OF_HASTE = 0.17, 0.25, 0.1
 # The most steps that crossing a resolution from rest is taken to need.
 _SLOWEST = 16
 # A path's risk is checked at so many points or more, and the criterion sees it at fewer.
@@ -35,7 +37,10 @@ class Lookahead:
         self, belief: Belief, observation: Floats, routes: Routes | None = None, sight: float = _SIGHT
     ) -> None:
         self.belief, self.task, self.coordinates = belief, belief.task, belief.coordinates
-        self.state, self._memory = self.coordinates.states(observation), belief.memory(observation)
+        self.state, self._memory = (
+            self.coordinates.states(observation),
+            belief.rows.memory(belief.forecast, observation),
+        )
         self.point = self.coordinates.located(self.state)
         self._observation, self._routes, self._sight = observation, routes or belief.routes, sight
 
@@ -58,9 +63,9 @@ class Lookahead:
         return np.clip(task.rest + np.outer([-1, 1], reach), *task.control_limits)
 
     def allowed(self, controls: Floats) -> Floats:
-        """(T, S, U) controls brought within those limits, and under lag within the limit on their changes."""
+        """(T, S, U) controls brought within those limits, and changing slowly under lag, except to escape."""
         controls = controls.clip(*self.control_limits)
-        if self.belief.forecast.remembers:
+        if self.belief.forecast.remembers and not self.belief.surprises[-1]:
             last, most = (
                 self._memory[len(self.state) :][: controls.shape[2]],
                 _SUDDEN * np.ptp(self.task.control_limits, 0),
@@ -91,9 +96,9 @@ class Lookahead:
         Just after a surprise that is not supposed, unless the surprise has thrown the system a resolution clear.
         """
         known = self.belief.safe_set
-        if self.belief.surprises[-1] and known.distances(self.point[None])[1][0] < 1:
+        if not self.belief.judgement.vouching[-1] and known.distances(self.point[None])[1][0] < 1:
             return known
-        return replace(known, calm=np.minimum(known.calm, known.grid.distances(self.point[None])))
+        return known.with_calm(self.point)
 
     def points(self, paths: Floats, count: int = _CHECKS) -> Floats:
         """The places at so many even times after the start of each path, between steps too: (count, S, places)."""
@@ -111,6 +116,9 @@ class Lookahead:
         calm, hazard = self.safe_set.distances(points)
         # Beyond the safe set the risk levels off, so the distance says which way is back.
         excess = (risk(calm + self.noise, (hazard - self.noise).clip(0)) - self.task.step_risk).clip(0) * (1 + calm)
+        if self.belief.forecast.remembers and self.belief.judgement.vouching[-1]:
+            steps = np.linalg.norm(np.diff(points, axis=0), axis=2) * len(points) / (len(paths) - 1)
+            excess[1:] += _RISK_OF_HASTE * (steps - _NEW_STEP).clip(0) * (calm[1:] > _BEYOND_ROWS)
         return np.linspace(2, 0.5, len(points)) @ excess / len(points), self.safe_set.nearness(calm, hazard).mean(
             axis=0
         )
