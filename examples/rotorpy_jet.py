@@ -1,10 +1,11 @@
-"""Log RotorPy's Crazyflie near a fan's jet, learn where the jet is, and fly a certified plan round it.
+"""Let RotorPy's Crazyflie explore a room with a fan's jet in it, and fly the plan that it certifies round the jet.
 
     pip install ".[rotorpy]"
-    python examples/rotorpy_jet.py [--seed 0] [--flights 100] [--log flights.csv] [--out .]
+    python examples/rotorpy_jet.py [--seed 0] [--flights 100] [--survey | --log flights.csv] [--out .]
 
 staymode sees only the commands and the measured position, with 1 cm of tracker noise. It works out the drone's
-momentum for itself. The simulator, not the model, says whether a flight met the jet.
+momentum for itself. The simulator, not the model, says whether a flight met the jet. In place of exploring, `--survey`
+logs flights all over the room, jet and all, and `--log` reads such flights from a table.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import staymode as sm
 START, TARGET = np.array([1.5, -2.0]), np.array([1.5, 2.0])
 STEP, TICKS = 0.25, 25
 TRACKER_NOISE = 0.01
+SCHEMA = sm.Schema(("x", "y"), ("ux", "uy"), dt=STEP)
 
 
 def jet_strength(position):
@@ -61,7 +63,24 @@ def log_flights(rng, flights=15, steps=200):
                 waypoint = rng.uniform(-2.8, 2.8, 2)
             command = np.clip(2 * (waypoint - position), -1, 1)
             rows.append((position, command, position := drone.step(command)))
-    return sm.Transitions(*map(np.array, zip(*rows)), schema=sm.Schema(("x", "y"), ("ux", "uy"), dt=STEP))
+    return sm.Transitions(*map(np.array, zip(*rows)), schema=SCHEMA)
+
+
+def explore(rng, seed):
+    """From no data at all. Each episode begins with the drone at rest at the start."""
+    explorer = sm.Explorer(SCHEMA, START, TARGET, state_limits=(-3, 3), control_limits=(-1, 1), seed=seed)
+    in_jet = []
+    while not explorer.done:
+        drone = Crazyflie(START, rng)
+        position = drone.measure()
+        while not explorer.episode_over:
+            command, drone.strongest = explorer.ask(position), 0.0
+            explorer.tell(position, command, position := drone.step(command))
+            in_jet.append(drone.strongest >= 0.5)
+        print(explorer.finish_episode())
+    result = explorer.result()
+    print(f"{result.verdict} Exploring took {len(in_jet)} steps, {sum(in_jet)} of them in the jet.")
+    return result.model, result.plan
 
 
 def fly(plan, rng):
@@ -77,16 +96,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--flights", type=int, default=100, help="how many times to fly the plan")
-    parser.add_argument("--log", type=Path, help="a table with ep, t, x, y, ux and uy, to use in place of new flights")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--survey", action="store_true", help="log flights all over the room, and fit those")
+    source.add_argument("--log", type=Path, help="a table with ep, t, x, y, ux and uy, to fit")
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for the picture")
     args = parser.parse_args()
     sm.enable_cache()
     rng = np.random.default_rng(args.seed)
-    data = (
-        sm.read_logs(args.log, state="x,y", control="ux,uy", time="t", episode="ep") if args.log else log_flights(rng)
-    )
-    model = sm.fit(data)
-    plan = sm.plan(model, START, TARGET, feedback=True)
+    if args.log or args.survey:
+        columns = {"state": "x,y", "control": "ux,uy", "time": "t", "episode": "ep"}
+        model = sm.fit(sm.read_logs(args.log, **columns) if args.log else log_flights(rng))
+        plan = sm.plan(model, START, TARGET, feedback=True)
+    else:
+        model, plan = explore(rng, args.seed)
     print(model, plan, sep="\n")
     sm.plot_plan(plan, model).savefig(args.out / "rotorpy-jet.png")
     if not plan:

@@ -28,7 +28,8 @@ _MOST_TERMS = 160
 _LINEAR, _REMEMBERED, _PRODUCT = 1.5, 3.0, 10.0
 # Prior deviations, as shares of a usual increment. No term is ruled out, so errors on new ground are expected.
 _UNUSED = 1e-3
-# Terms in the places: at least this where forces act, as gravity does; at most this elsewhere, or they would be a jet.
+# Terms in the places: at least the first where forces act, as gravity does. Elsewhere a curve has just the second:
+# with less a breeze would be a surprise, and with more a jet would be none.
 _FORCES, _BREEZE = 0.3, 0.05
 # Errors under this share of a usual increment are a regression's own, and never a sign of another mode.
 _SLIGHT = 0.03
@@ -70,7 +71,7 @@ class Dictionary:
         turning = 1 + np.flatnonzero(np.isin(owners, angles))
         headings, free = np.setdiff1d(turning, places), np.setdiff1d(present, np.union1d(places, turning))
         forces = coordinates.has_rates
-        of_place = (_PRODUCT, _FORCES, np.inf) if forces else (_PRODUCT, _UNUSED, _BREEZE)
+        of_place = (_PRODUCT, _FORCES, np.inf) if forces else (_PRODUCT, _BREEZE, _BREEZE)
         usual = _PRODUCT, _UNUSED, np.inf
         degrees = (2,) if coordinates.wraps.any() else (2, 3, 4, 5) if len(places) == 1 else (2, 3)
         groups: list[tuple[Iterable[Any], tuple[float, float, float]]] = [

@@ -50,8 +50,8 @@ def swinging(belief: Belief, corridor: Corridor, rng: np.random.Generator) -> Fl
     """The (T, U) controls of a flight along the corridor as the forecast expects it, or None if it needs no swing."""
     task = belief.task
     throttled = task.rest + _THROTTLE * (task.control_limits - task.rest)
-    belief = replace(belief, task=replace(task, control_limits=throttled, criterion=Greedy()))
     ahead = Lookahead(belief, task.start, corridor.routes)
+    ahead.task = replace(task, control_limits=throttled, criterion=Greedy())
     scale, arrivals, left = ahead.time_scale(), 0, [corridor.length]
     best, controls = resting(ahead, scale), list[Floats]()
     while arrivals <= scale // 2 and len(controls) < min(_LONGEST * max(len(best), USUAL), limits.HORIZON):

@@ -49,9 +49,10 @@ class Lookahead:
         return self.belief.forecast.fly(self.state, self._memory, self.task.context, controls)
 
     def after(self, control: Floats) -> "Lookahead":
-        """From the state that a control is expected to lead to, under the same belief."""
+        """From the state that a control is expected to lead to, under the same belief and task."""
         state = self.fly(control[None, None])[1, 0]
         moved = Lookahead(self.belief, self.coordinates.observed(state, self._observation), self._routes)
+        moved.task = self.task
         moved._memory = np.concatenate([state - self.state, control, self._memory])[: len(self._memory)]
         return moved
 
