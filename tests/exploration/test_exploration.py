@@ -35,7 +35,7 @@ def test_room_1_ends_with_a_certified_plan_that_flies():
     result = sm.explore(Opaque(ROOM), DATA, ROOM.target)
     assert result.status == "certified"
     # One run's bounds. The medians over seeds are a benchmark's.
-    assert len(result.episodes) <= 9
+    assert len(result.episodes) <= 6
     assert ROOM.mode(result.data.states).sum() <= 6
     assert ROOM.fly(ROOM.start, result.plan.controls).stay_rate >= 0.8
     for episode in result.episodes:
@@ -49,14 +49,44 @@ def test_a_reset_is_never_learned_as_a_transition():
     assert ROOM.log_density(result.data.states, result.data.controls, result.data.next_states).min() > -8
 
 
-def test_a_walled_off_target_gets_a_plain_verdict():
-    room = envs.Room(
-        [ROOM.airs[0], envs.Air((0, -1.5), (0.1, 0.1), [envs.box(-4, 4, -0.8, 0.4)])], ROOM.start, ROOM.target
-    )
-    result = sm.explore(room, DATA, room.target)
-    assert (result.status, result.plan.certified) == ("walled_off", False)
-    assert len(result.episodes) < 20
-    assert result.model.mode_probabilities([[2, -0.5]])[0, 0] < 0.3
+@pytest.mark.parametrize("seed", range(3))
+def test_a_walled_off_target_gets_its_verdict_within_the_bound(seed, explorer_in, fly):
+    rng = np.random.default_rng(seed)
+    wall = envs.box(-4, 4, *np.sort(rng.uniform([-1, 0.2], [-0.6, 0.6])))
+    room = envs.Room([ROOM.airs[0], envs.Air((0, -1.5), (0.1, 0.1), [wall])], ROOM.start, ROOM.target)
+    explorer, off_mode = explorer_in(room, max_episodes=10_000), 0
+    while not explorer.done:
+        off_mode += sum(fly(explorer, room, seed=len(explorer.episodes))[1])
+        explorer.finish_episode()
+    assert explorer.status == "walled_off" and off_mode <= 25
+    assert len(explorer.episodes) <= 3 < explorer.episode_bound == 20**2 + 10 * 2 * 10**2 + 20 * 4
+
+
+class Wander(sm.Strategy):
+    """It never heads for the target, so only the bound can end its run."""
+
+    def episode(self, situation):
+        for _ in range(3):
+            situation = yield situation.rng.uniform(-1, 1, 2) - (0.8, -1.6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_episode_but_the_last_covers_new_ground(seed, explorer_in, fly):
+    explorer = explorer_in(ROOM, strategy=Wander(), max_episodes=10_000, seed=seed)
+    while not explorer.done:
+        fly(explorer, ROOM, seed=len(explorer.episodes))
+        explorer.finish_episode()
+
+    def cells(data):
+        places, tenths = (data.states + 3) / 0.6, np.floor(data.controls + 5)
+        whole = {(*place, index, own) for place, row in zip(np.floor(places), tenths) for index, own in enumerate(row)}
+        return whole | set(map(tuple, np.floor(2 * places)))
+
+    covered, grew = cells(DATA), []
+    for episode in explorer.episodes:
+        grew.append(bool(cells(episode.data) - covered))
+        covered |= cells(episode.data)
+    assert explorer.status == "stalled" and grew == [True] * (len(grew) - 1) + [False]
 
 
 def test_one_mode_seen_makes_the_gate_no_surer_of_the_rest():
@@ -77,6 +107,26 @@ def test_an_open_loop_episode_keeps_every_step_within_the_risk_allowed():
     explorer.tell(flown[0, :-1], controls, flown[0, 1:])
     assert explorer.episode_over
     assert len(explorer.finish_episode().data) == 15
+
+
+@pytest.mark.parametrize("broken_at", [20, 45])
+def test_a_resumed_run_goes_on_exactly_as_an_unbroken_one(broken_at, tmp_path):
+    class Stop(Exception):
+        pass
+
+    def stop(steps=iter(range(1, 1000))):  # noqa: B008
+        if next(steps) == broken_at:
+            raise Stop
+
+    def explore(**options):
+        return sm.explore(ROOM, None, ROOM.target, max_episodes=2, episode_steps=40, **options)
+
+    with pytest.raises(Stop):
+        explore(journal=tmp_path / "run.jsonl", on_step=stop)
+    resumed, unbroken = explore(journal=tmp_path / "run.jsonl"), explore()
+    assert len(resumed.data) > broken_at
+    assert np.array_equal(resumed.data.inputs, unbroken.data.inputs)
+    assert np.array_equal(resumed.plan.controls, unbroken.plan.controls)
 
 
 def test_a_run_resumes_from_its_journal_even_if_the_last_line_is_torn(tmp_path):

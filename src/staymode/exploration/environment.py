@@ -66,10 +66,10 @@ def explore(
     observation. A step is unsafe if `info["cost"]` is positive, or if it terminates short of the target. If resets
     vary, the result holds a policy too. `on_step` is called after every step, and the other options are `Explorer`'s.
 
-    >>> import staymode.envs
-    >>> result = explore(gym.make("staymode/Room1-v0", exploring=True), target=[1.2, 2.8])  # doctest: +SKIP
-    >>> result.status == "certified"  # doctest: +SKIP
-    True
+    >>> room = envs.room1(exploring=True)
+    >>> result = sm.explore(room, sm.Transitions(*room.sample_near_start(120)), target=[1.2, 2.8])
+    >>> result.status == "certified", room.fly(room.start, result.plan.controls).stay_rate > 0.8
+    (True, True)
     """
     stock = Stock(env, as_count("seed", seed, 2**63, least=0))
     if target is None and stock.goal is None:

@@ -55,7 +55,7 @@ class Explorer:
     resolution, history, experts, gate, nominal: as for `fit`.
     on_episode: called with each `Episode` as it finishes.
 
-    >>> explorer = Explorer(None, [0, 0], [2, 2], state_limits=(-3, 3), control_limits=([-1, -1], [1, 1]))
+    >>> explorer = sm.Explorer(None, [0, 0], [2, 2], state_limits=(-3, 3), control_limits=([-1, -1], [1, 1]))
     >>> control = explorer.ask([0, 0])
     >>> explorer.tell([0, 0], control, 0.25 * control)
     >>> bool(np.abs(control).max() < 0.2), explorer.episode_over

@@ -2,7 +2,7 @@
 
 A step covers the cell of its place, half a resolution wide. A certificate needs speeds and controls too. So for each
 control, and each state that is no place, a step also covers the cell of that value's tenth of its span together with
-the place, to a whole resolution.
+the place, to a whole resolution. Until there are rows enough for a model, each row is a cell as well.
 """
 
 import numpy as np
@@ -10,7 +10,14 @@ import numpy as np
 from staymode.exploration.belief import Belief
 
 _PARTS = 10
+# For each state and control. With fewer, a model of a jointed arm is too rough for any plan to be certified.
+_ROWS_A_COLUMN = 20
 _JUST_UNDER = 1 - 1e-12
+
+
+def rows_wanted(belief: Belief) -> int:
+    """The rows that are gathered before a plan is tried."""
+    return _ROWS_A_COLUMN * (len(belief.task.start) + len(belief.task.rest))
 
 
 def covered_cells(belief: Belief) -> int:
@@ -25,14 +32,14 @@ def covered_cells(belief: Belief) -> int:
     )
     parts = _PARTS * ((values - low) / (high - low + 1e-300)).clip(0, _JUST_UNDER)
     groups = [2 * points, *(np.column_stack([points, own]) for own in parts.T)]
-    return sum(len(np.unique(np.floor(group), axis=0)) for group in groups)
+    return min(len(data), rows_wanted(belief)) + sum(len(np.unique(np.floor(group), axis=0)) for group in groups)
 
 
 def all_cells(belief: Belief) -> int:
-    """Π⌈2 Lᵢ / rᵢ⌉ + 10 M Π⌈Lᵢ / rᵢ⌉, for places of span L and resolution r, and M controls and other states."""
+    """Π⌈2 Lᵢ / rᵢ⌉ + 10 M Π⌈Lᵢ / rᵢ⌉ + `rows_wanted`: for spans L, resolutions r, and M other states and controls."""
     coordinates = belief.coordinates
     size, others = (
         coordinates.size * _JUST_UNDER,
         len(belief.task.rest) + len(coordinates.is_angle) - len(coordinates.size),
     )
-    return int(np.ceil(2 * size).prod() + _PARTS * others * np.ceil(size).prod())
+    return rows_wanted(belief) + int(np.ceil(2 * size).prod() + _PARTS * others * np.ceil(size).prod())

@@ -13,6 +13,7 @@ from staymode.errors import InputError
 from staymode.exploration.belief import Belief
 from staymode.exploration.guesses import Along, steps_along, swinging
 from staymode.exploration.modelling import Fitting
+from staymode.exploration.progress import rows_wanted
 from staymode.model import Model
 from staymode.planning import Plan, plan
 from staymode.problem import Reason, UserCost
@@ -113,7 +114,7 @@ class Review:
     def attempt(self) -> Plan | None:
         """The plan, if the corridor is wide enough for one to stand a chance, or has stopped getting wider."""
         hopeful = self.shortfall < _NEGLIGIBLE or _SLOWING * self.shortfall_before < self.shortfall < np.inf
-        return self.plan if hopeful else None
+        return self.plan if hopeful and len(self.belief.data) >= rows_wanted(self.belief) else None
 
     @property
     def route(self) -> Floats:

@@ -37,10 +37,13 @@ Flight = Generator[Floats, Situation, None]
 class Strategy(ABC):
     """How to fly one episode. Write `episode` as a generator, and pass an instance as `strategy`.
 
-    >>> class Hover(Strategy):
+    >>> class Hover(sm.Strategy):
     ...     def episode(self, situation):
     ...         for _ in range(10):
     ...             situation = yield situation.belief.task.rest
+    >>> explorer = sm.Explorer(data[:200], [0, -2], [0, 2], strategy=Hover())
+    >>> explorer.ask([0, -2])
+    array([0., 0.])
     """
 
     @abstractmethod

@@ -20,6 +20,8 @@ _STAYING = 0.2
 _MEASURED = 40
 # In resolutions, where rows are needed: the longest step that leaves no gap, and how far it may land from the route.
 _STRIDE, _WANDER = 0.6, 0.1
+# Where forces act, a survey keeps to this stride all the way. Rows near a plan's own speeds are what its model needs.
+_STEADY_STRIDE = 0.3
 # The cost of each resolution past those. It outweighs the progress that a longer or straighter step makes.
 _TOO_LONG, _TOO_WIDE = 5.0, 2.5
 
@@ -58,9 +60,10 @@ def progress(ahead: Lookahead, near_enough: float, paths: Floats) -> Floats:
 def surveying(ahead: Lookahead, needs: Floats, paths: Floats) -> Floats:
     """Progress, in short steps right on the route wherever the grid's nodes have `needs`."""
     points = ahead.coordinates.located(paths[:3])
-    too_long = (np.linalg.norm(np.diff(points, axis=0), axis=2) - _STRIDE).clip(0)
+    steady = ahead.coordinates.has_rates and len(ahead.point) > 1
+    too_long = (np.linalg.norm(np.diff(points, axis=0), axis=2) - (_STEADY_STRIDE if steady else _STRIDE)).clip(0)
     too_wide = (ahead.from_route(points[1:]).min(axis=-1) - _WANDER).clip(0)
-    needed = ahead.belief.terrain.grid.read(needs, (points[1:] + points[:-1]) / 2)
+    needed = 1 if steady else ahead.belief.terrain.grid.read(needs, (points[1:] + points[:-1]) / 2)
     return progress(ahead, 0.0, paths) + (needed * (_TOO_LONG * too_long + _TOO_WIDE * too_wide)).sum(axis=0)
 
 

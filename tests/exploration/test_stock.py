@@ -1,0 +1,87 @@
+"""Environments as they come: goals, costs, terminations and starts that vary."""
+
+import gymnasium as gym
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import staymode as sm
+from staymode import envs
+
+CALM = envs.Air((0, 0), (1e-4, 1e-4))
+
+
+class Point(gym.Wrapper):
+    """A calm room with a disc in the middle, at which it may report a cost or terminate."""
+
+    def __init__(self, harm=None, scatter=0.0):
+        super().__init__(envs.Room([CALM], (0, -2), (0, 2)))
+        self.harm, self.scatter = harm, scatter
+
+    def reset(self, *, seed=None, options=None):
+        start = self.env.start + np.random.default_rng(seed).uniform(-self.scatter, self.scatter, 2)
+        return self.env.reset(seed=seed, options={"start": start})
+
+    def step(self, action):
+        state, reward, *_ = self.env.step(action)
+        inside, arrived = np.linalg.norm(state) < 0.7, np.linalg.norm(state - self.env.target) < 0.15
+        ended = self.harm == "crash" and (inside or arrived)
+        return state, reward, bool(ended), False, {"cost": float(inside and self.harm == "cost")}
+
+
+class WithGoal(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        keys = "observation", "achieved_goal", "desired_goal"
+        self.observation_space = gym.spaces.Dict(dict.fromkeys(keys, env.observation_space))
+
+    def observation(self, state):
+        return {"observation": state, "achieved_goal": state, "desired_goal": np.array([1.0, -1.0])}
+
+
+@pytest.mark.parametrize("harm", ["cost", "crash"])
+def test_costs_and_crashes_teach_the_safety_function_and_arriving_does_not(harm):
+    env = Point(harm)
+    result = sm.explore(env, target=[0, 2])
+    flights = env.unwrapped.fly([0, -2], result.plan.controls).states
+    assert result.certified and result.model.safety is not None
+    assert np.array_equal(result.data.unsafe, np.linalg.norm(result.data.next_states, axis=1) < 0.7)
+    assert (np.linalg.norm(flights, axis=2).min(axis=1) > 0.7).mean() >= 0.8
+
+
+def test_a_goal_in_a_dict_is_the_target_and_varied_starts_give_a_policy():
+    env = Point(scatter=0.3)
+    result = sm.explore(WithGoal(env))
+    assert result.certified and result.plan.target.tolist() == [1, -1]
+    start, controller = env.reset(seed=77)[0], result.policy.controller()
+    flown = env.unwrapped.fly(start, lambda _, x: controller.act(x).control, steps=result.policy.horizon, flights=50)
+    assert result.policy.certified([start])[0] and np.abs(flown.mean_end - [1, -1]).max() < 0.1
+
+
+class EastOnly(sm.Constraint):
+    def margin(self, state, control):
+        return jnp.where(jnp.abs(state[1]) < 0.5, state[0] - 1, 1.0)
+
+
+def test_steps_keep_to_a_constraint_under_known_physics_and_context(fly):
+    room = envs.Room([CALM], (0, -2), (0, 2))
+    rows = room.sample_near_start(120)
+    data = sm.Transitions(*rows, context=np.random.default_rng(0).uniform(0, 1, (120, 1)))
+    limits = {"state_limits": (-3, 3), "control_limits": (-5, 5), "context": [0.5]}
+    explorer = sm.Explorer(
+        data, room.start, room.target, constraints=EastOnly(), nominal=lambda x, u: x + u / 4, **limits
+    )
+    states = fly(explorer, room)[0].next_states
+    assert np.linalg.norm(states[-1] - room.target) < 0.5
+    assert (states[np.abs(states[:, 1]) < 0.45, 0] > 0.95).all()
+    with pytest.raises(sm.InputError, match="Give the context"):
+        sm.Explorer(data, room.start, room.target)
+
+
+def test_a_study_takes_any_gymnasium_id():
+    from staymode.study.jobs import JOBS, simulator
+
+    job = JOBS["explore"]
+    settings = {**job.defaults, "target": "0.45,_", "max_episodes": 1, "episode_steps": 30, "horizon": 5, "flights": 2}
+    metrics = job.measure(simulator("MountainCarContinuous-v0"), 0, **settings)
+    assert (metrics["certified"], metrics["steps"]) == (0, 30) and metrics["miss"] > 0.5
