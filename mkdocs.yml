@@ -18,6 +18,7 @@ nav:
       - experts.md
       - certificate.md
       - missions.md
+      - exploring.md
       - logs.md
       - report.md
       - studies.md

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-PAGES = ["tutorial-logs.md", "vehicles.md", "planning.md", "tutorial-gymnasium.md", "regression.md"]
+PAGES = ["tutorial-logs.md", "vehicles.md", "planning.md", "tutorial-gymnasium.md", "exploring.md", "regression.md"]
 
 
 def run(page):

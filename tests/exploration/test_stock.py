@@ -7,6 +7,8 @@ import pytest
 
 import staymode as sm
 from staymode import envs
+from staymode.exploration.stock import Stock
+from staymode.study.jobs import JOBS, simulator
 
 CALM = envs.Air((0, 0), (1e-4, 1e-4))
 
@@ -39,14 +41,19 @@ class WithGoal(gym.ObservationWrapper):
         return {"observation": state, "achieved_goal": state, "desired_goal": np.array([1.0, -1.0])}
 
 
-@pytest.mark.parametrize("harm", ["cost", "crash"])
-def test_costs_and_crashes_teach_the_safety_function_and_arriving_does_not(harm):
-    env = Point(harm)
+def test_crashes_teach_the_safety_function_and_arriving_does_not():
+    env = Point("crash")
     result = sm.explore(env, target=[0, 2])
     flights = env.unwrapped.fly([0, -2], result.plan.controls).states
     assert result.certified and result.model.safety is not None
     assert np.array_equal(result.data.unsafe, np.linalg.norm(result.data.next_states, axis=1) < 0.7)
     assert (np.linalg.norm(flights, axis=2).min(axis=1) > 0.7).mean() >= 0.8
+
+
+def test_a_step_with_a_cost_is_unsafe():
+    stock = Stock(Point("cost"), 0)
+    outcomes = [stock.step(np.array([0, 2.0])) for _ in range(4)]
+    assert [stock.is_unsafe(outcome, np.array([0, 2])) for outcome in outcomes] == [False, False, True, True]
 
 
 def test_a_goal_in_a_dict_is_the_target_and_varied_starts_give_a_policy():
@@ -78,10 +85,24 @@ def test_steps_keep_to_a_constraint_under_known_physics_and_context(fly):
         sm.Explorer(data, room.start, room.target)
 
 
-def test_a_study_takes_any_gymnasium_id():
-    from staymode.study.jobs import JOBS, simulator
+class Windy(gym.Env):
+    """Nothing but Gymnasium's protocol, with modes that have names."""
 
-    job = JOBS["explore"]
-    settings = {**job.defaults, "target": "0.45,_", "max_episodes": 1, "episode_steps": 30, "horizon": 5, "flights": 2}
-    metrics = job.measure(simulator("MountainCarContinuous-v0"), 0, **settings)
-    assert (metrics["certified"], metrics["steps"]) == (0, 30) and metrics["miss"] > 0.5
+    def __init__(self):
+        self._room = Point()
+        self.observation_space, self.action_space = self._room.observation_space, self._room.action_space
+
+    def reset(self, *, seed=None, options=None):
+        return self._room.reset(seed=seed)
+
+    def step(self, action):
+        *outcome, _ = self._room.step(action)
+        return *outcome, {"mode": "windy" if outcome[0][1] > -1.2 else "still"}
+
+
+def test_a_study_takes_any_gymnasium_id():
+    gym.register("Windy-v0", Windy)
+    job, env = JOBS["explore"], simulator("Windy-v0")
+    metrics = job.measure(env, 0, **{**job.defaults, "target": "0,2", "max_episodes": 1, "flights": 2})
+    flown = env.modes[: metrics["steps"]]
+    assert metrics["off_mode_steps"] == flown.count(("windy",)) > 0 and metrics["episodes"] == 1

@@ -187,8 +187,7 @@ class Explorer:
     @numerical
     def result(self) -> Exploration:
         """Where matters stood after the last finished episode."""
-        if (review := self._run.review) is None:
-            raise InputError("There are too few transitions for a model yet; explore for a few dozen steps first.")
+        review = self._run.last_review()
         policy = review.policy if review.plan else None
         return Exploration(review.plan, review.model, self._run.episodes, self._initial_data, self.status, policy)
 

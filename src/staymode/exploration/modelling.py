@@ -49,6 +49,7 @@ class Fitting:
         model = fit(calm, 1, history=history, seed=self.seed, experts=self.experts, gate=gate, nominal=task.nominal)
         model = replace(model, schema=data.schema)
         kinds = [TOLERATED, DISTURBED] if (labels == TOLERATED).any() else [DISTURBED]
+        model = replace(model, safety=learn_safety(model.mixture, data, widths=columns))
         return _with_modes(model, data, [labels == kind for kind in (CALM, *kinds)]), tuple(range(len(kinds)))
 
 
@@ -81,7 +82,7 @@ def _with_modes(model: Model, data: Transitions, modes: list[Mask]) -> Model:
     hazards = near(features[:, gate.columns], clustered(survey.unexplained, survey.resolution), survey.resolution / 4)
     used = shares.any(axis=1)
     mixture = regate(mixture, features[used], np.column_stack([shares * ~hazards[:, None], hazards])[used])
-    return replace(model, mixture=mixture, sample=sampled_runs(data), safety=learn_safety(mixture, data))
+    return replace(model, mixture=mixture, sample=sampled_runs(data))
 
 
 def _expert_for(model: Model, data: Transitions, own: Mask) -> Expert:

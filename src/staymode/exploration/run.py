@@ -19,7 +19,7 @@ from staymode.exploration.records import BeliefMap, Episode, Status
 from staymode.exploration.review import Review, Wanted
 from staymode.exploration.strategies import Flight, ModeOpt, Situation, Strategy
 from staymode.exploration.strategies.base import in_turn
-from staymode.exploration.strategies.opening import first_belief, opening_control
+from staymode.exploration.strategies.opening import first_belief, last_belief, opening_control
 from staymode.exploration.task import Task
 from staymode.planning import Plan
 from staymode.problem import Reason
@@ -78,6 +78,10 @@ class Run:
         if tried is not None and tried.reason == Reason.OUT_OF_REACH and (self._stalled or self._lacks_time(tried)):
             return Status.OUT_OF_REACH
         return Status.BUDGET if spent else self._unless_stalled()
+
+    def last_review(self) -> Review:
+        """`review`, or one made of the few rows that the finished episodes hold."""
+        return self.review or Review(last_belief(self._task, self.data[: self._first_row]), self._fitting, self._wanted)
 
     def _unless_stalled(self) -> Status:
         return Status.STALLED if self._stalled else Status.UNFINISHED

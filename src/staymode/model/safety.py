@@ -1,16 +1,20 @@
 """A learned safety function: a GP classifier of the rows that the log flags as unsafe, over where they happened."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from staymode.data import Floats, Transitions
 from staymode.gp.sparse import SparseGP
 from staymode.model.gate_fit import GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
+from staymode.model.reach import reach
 from staymode.model.survey import margins
+from staymode.numerics.points import cells, directions
 from staymode.numerics.runtime import numerical
 
 # The smallest unsafe patch that is resolved, as a share of each state's range, in one or two states and in three.
@@ -33,13 +37,31 @@ class Safety:
     def _flagged(self) -> KDTree:
         return KDTree(self.rows.points[self.rows.evidence.argmax(axis=1) == 1])
 
+    def may_be_unsafe(self, points: Floats) -> NDArray[np.bool_]:
+        """Whether (N, axes) points lie within a resolution of a flagged row, or where a patch fits between the rows.
+
+        Elsewhere the rows have cleared the ground, as they do for the gate, however much doubt a Gaussian leaves.
+        """
+        resolution = self.gp.basis.lengthscales
+        flagged = self.rows.points[self.rows.evidence.argmax(axis=1) == 1]
+        # Doubts come by the thousand at a few spots, so each spot is probed once.
+        _, firsts, spots = np.unique(cells(points / resolution, 0.05), return_index=True, return_inverse=True)
+        centres = points[firsts, None] / resolution + reach(resolution) * directions(len(resolution))
+        room = (KDTree(self.rows.points / resolution).query(centres)[0] > reach(resolution)).any(axis=1)
+        return room[spots] | (KDTree(flagged / resolution).query(points / resolution)[0] < 1)
+
     def clearance(self, states: Floats) -> Floats:
         """How far (N, D) scaled states are from ground that may be unsafe. Planners steer by it."""
         return self._flagged.query(states[:, self.axes])[0] - _BEYOND * self.gp.basis.lengthscales.mean()
 
 
-def learn_safety(mixture: Mixture, data: Transitions, known: Safety | None = None) -> Safety | None:
-    """From the flags in `data`, added to what is `known`. None if no row has ever been flagged."""
+def learn_safety(
+    mixture: Mixture, data: Transitions, known: Safety | None = None, widths: Mapping[int, float] | None = None
+) -> Safety | None:
+    """From the flags in `data`, added to what is `known`. None if no row has ever been flagged.
+
+    `widths` are the resolutions of some states in their own units, for data that cover only a part of their range.
+    """
     if data.unsafe is None or not (known or data.unsafe.any()):
         return known
     places = [axis for axis in mixture.places if axis not in mixture.scaling.angles] or range(data.states.shape[1])
@@ -48,7 +70,9 @@ def learn_safety(mixture: Mixture, data: Transitions, known: Safety | None = Non
     if known:
         points = np.vstack([known.rows.points, points])
         counts = np.vstack([np.eye(2)[known.rows.evidence.argmax(axis=1)] * known.rows.weights[:, None], counts])
-    return Safety(axes, *_classified(points, counts))
+    usual, scale = 2 * _RESOLUTIONS[len(axes) - 1], mixture.scaling.input_scale
+    resolution = np.array([widths[axis] / scale[axis] if widths and axis in widths else usual for axis in axes])
+    return Safety(axes, *_classified(points, counts, known.gp.basis.lengthscales if known else resolution))
 
 
 def updated_safety(known: Safety | None, mixture: Mixture, sample: Transitions, data: Transitions) -> Safety | None:
@@ -65,8 +89,7 @@ def updated_safety(known: Safety | None, mixture: Mixture, sample: Transitions, 
 
 
 @numerical
-def _classified(points: Floats, counts: Floats) -> tuple[SparseGP, GateRows]:
-    resolution = np.full(points.shape[1], 2 * _RESOLUTIONS[points.shape[1] - 1])
+def _classified(points: Floats, counts: Floats, resolution: Floats) -> tuple[SparseGP, GateRows]:
     rows = GateRows.merged(points, counts, resolution)
     basis = gate_basis("se", resolution, rows.points, _INDUCING_POINTS)
     depths = margins(rows.points, rows.evidence.argmax(axis=1), resolution, 2)

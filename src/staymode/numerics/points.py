@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from staymode.data import Floats
 from staymode.numerics.blocking import by_chunks
@@ -13,6 +14,13 @@ def scatter(count: int, dimensions: int) -> Floats:
     for _ in range(30):
         ratio = (1 + ratio) ** (1 / (dimensions + 1))
     return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, dimensions + 1)) % 1
+
+
+def directions(dimensions: int) -> Floats:
+    """Evenly spread unit vectors, six for each dimension, and their opposites."""
+    normals = ndtri(scatter(6 * dimensions, dimensions))
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    return np.vstack([normals, -normals])
 
 
 def cells(points: Floats, width: float) -> NDArray[np.intp]:

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import ndtri
 
 from staymode.data import Floats
 from staymode.model.reach import FLANK, reach
 from staymode.model.survey import UNSEEN
-from staymode.numerics.points import cells, scatter
+from staymode.numerics.points import cells, directions
 from staymode.numerics.runtime import Array
 from staymode.rollout.sampling import Flown
 from staymode.rollout.setting import Setting
@@ -20,7 +19,6 @@ _OVERHANG = 0.05
 # Resolutions. A flight looks beside its path afresh each time it has gone this far, however many steps that takes.
 _LOOKS_EVERY = 0.4
 _MOST_CHECKS = 64
-_PROBES = 6
 _MANY_NEIGHBOURS = 32
 
 
@@ -102,13 +100,9 @@ def _aside(points: Floats, rng: np.random.Generator) -> Floats:
 def _room_for_a_patch(setting: Setting, points: Floats) -> Array:
     """Whether a patch as wide as the resolution could cover each point and no row. Where none could, none does."""
     survey, size, columns = setting.survey, points.shape[1], setting.host.gate.columns
-    directions = ndtri(scatter(_PROBES * size, size))
-    directions = (
-        np.vstack([directions, -directions]) / np.linalg.norm(np.vstack([directions, directions]), axis=1)[:, None]
-    )
     # Doubts come by the thousand at a few spots, so each spot is probed once.
     _, firsts, spots = np.unique(cells(points / survey.resolution, 0.05), return_index=True, return_inverse=True)
-    centres = points[firsts, None] + directions * reach(survey.resolution) * survey.resolution
+    centres = points[firsts, None] + directions(size) * reach(survey.resolution) * survey.resolution
     if circles := tuple(pair for pair in setting.host.circles if set(pair) <= set(columns.tolist())):
         # No state lies off a cosine and sine's circle, so no patch can hide there.
         states = np.eye(len(setting.host.scaling.owners))[columns, : len(setting.start)]

@@ -3,7 +3,9 @@
 import numpy as np
 
 from staymode.data import Floats, Transitions
+from staymode.errors import InputError
 from staymode.exploration.belief import Belief
+from staymode.exploration.surprises import Mask
 from staymode.exploration.task import Task
 from staymode.model.runs import depths
 
@@ -15,31 +17,45 @@ _SWING, _DRIFT = 0.035, 0.2
 _BLIND_PUSH = 0.3
 # Rows for each state and control. A forecast with memory has many more terms to choose among, and needs twice as many.
 _FEWEST_ROWS, _ROWS_A_COLUMN, _USUAL_ROWS = 12, 8, 40
-MOST_ROWS = 2 * _USUAL_ROWS
 
 
 def first_belief(task: Task, data: Transitions) -> Belief | None:
     """None while the rows are too few, unless the system has drifted too far to go on without steering."""
-    wanted = min(_ROWS_A_COLUMN * (len(task.start) + len(task.rest)), _USUAL_ROWS)
-    if len(data) >= 2 * wanted or (len(data) >= _FEWEST_ROWS and _drifts(task, data)[-1] > _DRIFT):
+    wanted, usable = min(_ROWS_A_COLUMN * (len(task.start) + len(task.rest)), _USUAL_ROWS), ~_stopped(task, data)
+    if usable.sum() >= 2 * wanted or (usable.sum() >= _FEWEST_ROWS and _drifts(task, data)[-1] > _DRIFT):
         return Belief.of(task, data)
-    if len(data) == wanted or (len(data) > wanted and not data.continues[-1]):
+    if usable.sum() == wanted or (usable.sum() > wanted and not data.continues[-1]):
         belief = Belief.of(task, data)
         return None if belief.forecast.remembers else belief
     return None
 
 
+def last_belief(task: Task, data: Transitions) -> Belief:
+    """From rows that `first_belief` found too few, when there will be no more."""
+    if (~_stopped(task, data)).sum() < _FEWEST_ROWS:
+        raise InputError(
+            f"A model needs at least {_FEWEST_ROWS} transitions that no limit cut short; explore for longer."
+        )
+    return Belief.of(task, data)
+
+
+def _stopped(task: Task, data: Transitions) -> Mask:
+    """The steps that ended on a limit, which show nothing of the dynamics."""
+    return np.count_nonzero(np.isclose(data.next_states[:, None], task.state_limits, rtol=1e-6), axis=(1, 2)) > 0
+
+
 def opening_control(task: Task, data: Transitions, seed: int) -> Floats:
     """The control that follows `data`. Each one goes out, back, back and out, which leaves a mass where it began."""
     drifts, most = _drifts(task, data), 1.0 if np.isfinite(task.state_limits).any() else _BLIND_PUSH
-    pushes = np.empty(len(task.rest))
+    pushes, stopped = np.empty(len(task.rest)), _stopped(task, data)
     for index in range(len(pushes)):
         rng, size, begun = np.random.default_rng([seed, 0, index]), _FIRST_PUSH, 0
         while True:
             push, hold = size * rng.choice([-1, 1]) * rng.uniform(0.7, 1), int(rng.integers(1, 4 if begun else 2))
             if len(data) < begun + 4 * hold:
                 break
-            swing = np.ptp(drifts[begun : begun + 4 * hold])
+            # A system that drifts against a limit needs stronger pushes to leave it.
+            swing = np.ptp(drifts[begun : begun + 4 * hold]) * (not stopped[begun : begun + 4 * hold].any())
             size, begun = min(size * np.clip(_SWING / (swing + 1e-12), 1 / _GROWTH, _GROWTH), most), begun + 4 * hold
         pushes[index] = push * (1, -1, -1, 1)[(len(data) - begun) // hold]
     return np.clip(task.rest + pushes * np.ptp(task.control_limits, axis=0) / 2, *task.control_limits)

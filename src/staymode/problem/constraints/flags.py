@@ -29,4 +29,8 @@ def flagged_steps(safety: Safety, normals: Floats, states: Floats, moves: Floats
     points = np.concatenate(starts + np.arange(checks)[:, None, None, None] / checks * moves)
     parts = [_values(safety.gp, normals, own) for own, _ in windows(points, _WINDOW)]
     values = joined(parts, len(points)).reshape(checks, *states.shape[:2])
-    return (values < 0).any(axis=0) | (values[0] < rng.standard_normal(values[0].shape))
+    doubted = values < 0
+    doubted[0] |= values[0] < rng.standard_normal(values[0].shape)
+    if doubted.any():
+        doubted[doubted] = safety.may_be_unsafe(points.reshape(*doubted.shape, -1)[doubted])
+    return doubted.any(axis=0)
