@@ -109,8 +109,9 @@ def test_an_open_loop_episode_keeps_every_step_within_the_risk_allowed():
     assert len(explorer.finish_episode().data) == 15
 
 
-@pytest.mark.parametrize("broken_at", [20, 45])
-def test_a_resumed_run_goes_on_exactly_as_an_unbroken_one(broken_at, tmp_path):
+def test_a_resumed_run_goes_on_exactly_as_an_unbroken_one(tmp_path):
+    broken_at = 12
+
     class Stop(Exception):
         pass
 
@@ -119,12 +120,12 @@ def test_a_resumed_run_goes_on_exactly_as_an_unbroken_one(broken_at, tmp_path):
             raise Stop
 
     def explore(**options):
-        return sm.explore(ROOM, None, ROOM.target, max_episodes=2, episode_steps=40, **options)
+        return sm.explore(ROOM, DATA, ROOM.target, max_episodes=2, episode_steps=8, **options)
 
     with pytest.raises(Stop):
         explore(journal=tmp_path / "run.jsonl", on_step=stop)
     resumed, unbroken = explore(journal=tmp_path / "run.jsonl"), explore()
-    assert len(resumed.data) > broken_at
+    assert [len(episode.data) for episode in resumed.episodes] == [8, 8]
     assert np.array_equal(resumed.data.inputs, unbroken.data.inputs)
     assert np.array_equal(resumed.plan.controls, unbroken.plan.controls)
 

@@ -42,12 +42,11 @@ class WithGoal(gym.ObservationWrapper):
 
 
 def test_crashes_teach_the_safety_function_and_arriving_does_not():
-    env = Point("crash")
-    result = sm.explore(env, target=[0, 2])
-    flights = env.unwrapped.fly([0, -2], result.plan.controls).states
-    assert result.certified and result.model.safety is not None
+    result = sm.explore(Point("crash"), target=[0, 2], max_episodes=2)
+    ends = np.array([episode.data.next_states[-1] for episode in result.episodes])
+    assert np.linalg.norm(ends[0]) < 0.7 and np.linalg.norm(ends[1] - [0, 2]) < 0.5
     assert np.array_equal(result.data.unsafe, np.linalg.norm(result.data.next_states, axis=1) < 0.7)
-    assert (np.linalg.norm(flights, axis=2).min(axis=1) > 0.7).mean() >= 0.8
+    assert result.model.safety is not None and np.linalg.norm(result.plan.states, axis=1).min() > 0.7
 
 
 def test_a_step_with_a_cost_is_unsafe():

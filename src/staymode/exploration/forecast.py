@@ -89,7 +89,7 @@ class Dictionary:
         ]
         rows = [([*term, *[0] * (5 - len(term))], prior) for terms, prior in groups for term in terms]
         terms, priors = zip(*rows[: max(_MOST_TERMS, 1 + len(present))])
-        commanded = ~np.isin(terms, memory[np.arange(len(memory)) % len(steps) < size]).any(axis=1)
+        commanded = np.isin(terms, memory[np.arange(len(memory)) % len(steps) < size]).sum(axis=1) == 0
         centre, scale = np.append(0, span.mean(axis=0)), np.append(1, np.ptp(span, axis=0) / 2 + 1e-12)
         return cls(coordinates, centre, scale, 1 + len(present), commanded, np.array(terms), *np.array(priors).T)
 

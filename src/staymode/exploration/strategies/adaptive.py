@@ -47,6 +47,10 @@ class Adaptive(Strategy):
             corridor = None
         depth = DEEP if situation.plan is None else DEEPER
         routes, needs = (corridor.second_pass(depth), corridor.needs(depth)) if corridor else (None, None)
+        known = situation.belief.safe_set
+        if not corridor and ahead.task.step_risk == 1 and known.calm[situation.belief.routes.goals].min() < ARRIVED:
+            # With no safe set to shorten its steps, a flight that reached the target has left gaps to fill.
+            needs = 1.0 * (known.calm > _NEW)
         nearest, idle, arrivals = np.inf, 0, 0
         for step in count():
             routes = None if step and situation.belief.surprises[-1] else routes
