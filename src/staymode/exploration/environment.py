@@ -106,7 +106,7 @@ def explore(
     )
     outcome = _taken_up(stock, explorer, seed)
     while outcome or not explorer.done:
-        outcome = outcome or stock.reset(_seed_for(stock, explorer, seed, len(explorer.episodes)))
+        outcome = outcome or stock.reset(_seed_for(explorer, seed, len(explorer.episodes)))
         while not (outcome.ended or explorer.episode_over):
             state = outcome.state
             control = stock.action(explorer.ask(state))
@@ -130,14 +130,12 @@ def _starts(stock: Stock, seed: int) -> Floats:
         starts.append(stock.reset(_own_seed(seed, 0, number)).state)
         if np.array_equal(starts[1], starts[0]):
             break
-    stock.starts = np.array(starts)
-    return stock.starts
+    return np.array(starts)
 
 
-def _seed_for(stock: Stock, explorer: Explorer, seed: int, episode: int) -> int:
+def _seed_for(explorer: Explorer, seed: int, episode: int) -> int:
     """A seed for each episode, so that a resumed run meets the same noise. Only the first one gives the first start."""
-    again = stock.starts_vary and explorer.wants_first_start
-    return seed if again or not episode else _own_seed(seed, episode)
+    return seed if explorer.wants_first_start or not episode else _own_seed(seed, episode)
 
 
 def _taken_up(stock: Stock, explorer: Explorer, seed: int) -> Outcome | None:
@@ -145,16 +143,12 @@ def _taken_up(stock: Stock, explorer: Explorer, seed: int) -> Outcome | None:
     if (steps := explorer.interrupted) is None:
         return None
     assert steps.controls is not None
-    for own in dict.fromkeys(
-        [seed, _own_seed(seed, len(explorer.episodes) - 1)][:: -1 if len(explorer.episodes) > 1 else 1]
-    ):
-        outcome = stock.reset(own)
-        for state, control in zip(steps.states, steps.controls):
-            if outcome.ended or not np.array_equal(outcome.state, state):
-                break
-            outcome = stock.step(stock.action(control))
-        else:
-            if np.array_equal(outcome.state, steps.next_states[-1]):
-                explorer.go_on()
-                return outcome
-    return None
+    outcome = stock.reset(_seed_for(explorer, seed, len(explorer.episodes) - 1))
+    for state, control in zip(steps.states, steps.controls):
+        if outcome.ended or not np.array_equal(outcome.state, state):
+            return None
+        outcome = stock.step(stock.action(control))
+    if not np.array_equal(outcome.state, steps.next_states[-1]):
+        return None
+    explorer.go_on()
+    return outcome

@@ -12,13 +12,14 @@ from staymode.data import Floats, Schema, Transitions, as_count, as_rows, as_vec
 from staymode.errors import InputError
 from staymode.exploration.criteria import CRITERIA, Criterion
 from staymode.exploration.journal import Entry, Journal, closing_entry, entry_for, replay, task_of
-from staymode.exploration.modelling import Fitting
+from staymode.exploration.modelling import Fitting, calm_prior
 from staymode.exploration.progress import all_cells
 from staymode.exploration.records import Episode, Exploration, Status
 from staymode.exploration.review import Wanted
 from staymode.exploration.run import Run
 from staymode.exploration.strategies import STRATEGIES, Strategy
 from staymode.exploration.task import Task, chosen, no_data
+from staymode.exploration.user_code import by_rows
 from staymode.model import GatePrior
 from staymode.model.learning import Experts
 from staymode.model.priors import positive
@@ -52,7 +53,7 @@ class Explorer:
     horizon, tolerance, cost: for the result, as for `plan`.
     feedback: whether the plan is flown under feedback. By default it is, unless the system is a point with no memory.
     avoid, vehicle_radius, constraints, context: as for `plan`. Exploring steps keep to them too.
-    resolution, history, experts, gate, nominal: as for `fit`.
+    resolution, history, experts, gate, nominal: as for `fit`. `experts` is for the desired mode.
     on_episode: called with each `Episode` as it finishes.
 
     >>> explorer = sm.Explorer(None, [0, 0], [2, 2], state_limits=(-3, 3), control_limits=([-1, -1], [1, 1]))
@@ -121,6 +122,9 @@ class Explorer:
         self.strategy = chosen("strategy", strategy, STRATEGIES, Strategy)
         self.episode_steps = None if episode_steps is None else as_count("episode_steps", episode_steps, limits.HORIZON)
         self.max_episodes = as_count("max_episodes", max_episodes, 10_000, least=0)
+        if cost is not None:
+            # The plan comes last, so a faulty cost is better found before anything has been flown.
+            by_rows(cost, "cost", task.start, task.rest)
         wanted = Wanted(
             task.start[None] if starts is None else starts,
             checked_delta(delta),
@@ -129,7 +133,7 @@ class Explorer:
             None if tolerance is None else positive("tolerance", tolerance, len(task.start)),
             cost,
         )
-        fitting = Fitting(experts, gate, as_count("seed", seed, 2**63, least=0))
+        fitting = Fitting(calm_prior(experts), gate, as_count("seed", seed, 2**63, least=0))
         self._initial_data, self._on_episode = data, on_episode
         self._run = Run(task, data, self.strategy, fitting, wanted, self.episode_steps)
         self._journal = None if journal is None else Journal(journal, task_of(data, self.target))
@@ -164,8 +168,8 @@ class Explorer:
 
     @property
     def wants_first_start(self) -> bool:
-        """Where the starts vary: whether the next episode should begin at the first again, for the plan's sake."""
-        return not self._run.has_plan
+        """Whether the starts vary, and the next episode should begin at the first again for the plan's sake."""
+        return self._run.starts_vary and not self._run.has_plan
 
     @property
     def episode_bound(self) -> int | None:

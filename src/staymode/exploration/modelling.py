@@ -4,6 +4,7 @@
 calm rows alone, and the other modes are added from the explorer's own labels.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,11 +30,18 @@ _BROAD = 64
 _FRINGE = 0.4
 
 
+def calm_prior(experts: Experts) -> ExpertPrior:
+    """The desired mode's prior, checked before anything is flown. Of one for each mode, it is the first."""
+    if isinstance(experts, Sequence) and not isinstance(experts, str):
+        experts = experts[0] if len(experts) else None
+    return experts if isinstance(experts, ExpertPrior) else ExpertPrior(family=experts or "auto")
+
+
 @dataclass(frozen=True)
 class Fitting:
     """`fit`'s options. The gate's inputs and resolution are the explorer's own."""
 
-    experts: Experts
+    experts: ExpertPrior
     gate: GatePrior
     seed: int
 

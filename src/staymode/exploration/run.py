@@ -61,6 +61,11 @@ class Run:
         """Whether a plan from the first start has been certified."""
         return any(episode.certified for episode in self.episodes)
 
+    @property
+    def starts_vary(self) -> bool:
+        """Until there are scales to judge by, any difference counts."""
+        return self.review.starts_vary if self.review else bool(np.ptp(self._wanted.starts, axis=0).any())
+
     def status(self, max_episodes: int) -> Status:
         review, spent = self.review, len(self.episodes) >= max_episodes
         if review is None:

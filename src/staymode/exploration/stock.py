@@ -38,13 +38,11 @@ class Stock:
             np.array([box.low.ravel(), box.high.ravel()], float) for box in (states, self._actions)
         )
         self.first = self.reset(seed).state
-        self.starts = self.first[None]
 
-    @property
-    def starts_vary(self) -> bool:
-        """Whether the resets in `starts` differ by more than a sensor's noise. With no limits, any difference does."""
+    def is_first(self, state: Floats) -> bool:
+        """Whether a reset's state is the first one's, to within a sensor's noise. With no limits, it must be equal."""
         ranges = np.ptp(self.state_limits, axis=0)
-        return bool((np.ptp(self.starts, axis=0) > _SAME_START * np.where(ranges < 1e30, ranges, 0)).any())
+        return bool((np.abs(state - self.first) <= _SAME_START * np.where(ranges < 1e30, ranges, 0)).all())
 
     def reset(self, seed: int) -> Outcome:
         return stepping.reset(self._env, seed=seed)

@@ -106,8 +106,8 @@ def _flown(env: Simulator, made: Plan, flights: int, seed: int) -> Metrics:
     else:
         # A plan is for one start. Where resets vary only its own seed gives that, and every flight is then the same.
         seeds, stock = [_other_seed(seed) % 2**30 + flight for flight in range(flights)], Stock(env, seed)
-        stock.starts = np.array([stock.first, stock.reset(seeds[0]).state])
-        stay_rate, ends = outside.fly(env, made.controller, steps, made.target, [seed] if stock.starts_vary else seeds)
+        seeds = seeds if stock.is_first(stock.reset(seeds[0]).state) else [seed]
+        stay_rate, ends = outside.fly(env, made.controller, steps, made.target, seeds)
     return {
         "certified": int(made.certified),
         "promised": float(made.certificate.lower_bound),
