@@ -24,12 +24,15 @@ DRONE = Vehicle(lag=0.3, delay=0.25, tracker_noise=0.005)
 
 
 def _outcome(vehicle, mission, seed):
-    plan, safe, miss, kept = try_mission(vehicle, mission, sm.fit(vehicle.log(seed)), seed)
-    kind = "wheeled" if vehicle.wheeled else f"{vehicle.dimensions}-D"
-    return seed, kind, plan.reason or "certified", f"{safe:.1%}", f"{miss:.3f}", bool(kept)
+    about = seed, "wheeled" if vehicle.wheeled else f"{vehicle.dimensions}-D", len(mission.avoid)
+    try:
+        plan, safe, miss, kept = try_mission(vehicle, mission, sm.fit(vehicle.log(seed)), seed)
+    except sm.InputError as error:
+        return *about, str(error), "", "", ""
+    return *about, plan.reason or "certified", f"{safe:.1%}", f"{miss:.3f}", bool(kept)
 
 
-_OUTCOME = "Seed", "Vehicle", "Verdict", "Safe flights", "Worst miss, m", "As promised"
+_OUTCOME = "Seed", "Vehicle", "Obstacles", "Verdict", "Safe flights", "Worst miss, m", "As promised"
 
 
 def missions(seeds):
@@ -131,23 +134,27 @@ def _exported(result, start):
     return f"{worst:.0e}, {1e3 * min(timeit.repeat(lambda: session.run(None, feed), number=1000, repeat=5)):.0f}"
 
 
-def _policy_row(seed, count=50, flights=100):
-    data = DRONE.log(seed)
-    model, (start, target), began = sm.fit(data), DRONE.task(), time.perf_counter()
+def _policy_row(seed, vehicle=DRONE, experts=None, count=50, flights=100):
+    data = vehicle.log(seed)
+    model, (start, target), began = sm.fit(data, experts=experts), vehicle.task(), time.perf_counter()
     policy = sm.learn_policy(model, target)
     seconds = time.perf_counter() - began
-    starts = np.random.default_rng(seed).choice(data.states[DRONE.strength(data.states) < CALM], count)
+    starts = np.random.default_rng(seed).choice(data.states[vehicle.strength(data.states) < CALM], count)
     good = starts[policy.certified(starts)]
-    path, _, safe = fly(DRONE, policy.controller(), good.repeat(flights, axis=0), policy.horizon, DRONE.dt, seed=seed)
+    path, _, safe = fly(
+        vehicle, policy.controller(), good.repeat(flights, axis=0), policy.horizon, vehicle.dt, seed=seed
+    )
     broken = sum(breaks_promise(own.mean(), flights, policy.delta) for own in safe.reshape(-1, flights))
-    miss = np.linalg.norm(path[-1].reshape(-1, flights, 2).mean(axis=1) - policy.target, axis=1).max()
+    miss = np.linalg.norm(path[-1].reshape(-1, flights, 2).mean(axis=1) - policy.target[:2], axis=1).max()
     exports = (_exported(own, start) for own in (policy, sm.plan(model, start, target, feedback=True, rate_limits=0.3)))
-    return seed, f"{seconds:.1f}", f"{len(good)} of {count}", broken, f"{miss:.3f}", *exports
+    kind = ("wheeled" if vehicle.wheeled else "drone") + ", neural experts" * bool(experts)
+    return seed, kind, f"{seconds:.1f}", f"{len(good)} of {count}", broken, f"{miss:.3f}", *exports
 
 
 def policies(seeds):
     header = (
         "Seed",
+        "Vehicle",
         "Seconds",
         "Certified starts",
         "False",
@@ -155,14 +162,16 @@ def policies(seeds):
         "Policy in ONNX: error, µs",
         "Plan in ONNX",
     )
-    table("Policies", header, map(_policy_row, seeds[: 1 + len(seeds) // 25]))
+    drones = [(seed, DRONE) for seed in seeds[: 1 + len(seeds) // 25]]
+    others = (seeds[0], DRONE, "neural"), (seeds[0], replace(DRONE, wheeled=True))
+    table("Policies", header, (_policy_row(*given) for given in (*drones, *others)))
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (missions, slalom, manoeuvres, alarms, flags, policies)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[[], *parts], metavar="PART")
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=3000)
     parser.add_argument("--count", type=int, default=50, help="missions; the other parts get fewer seeds")
     args = parser.parse_args()
     sm.enable_cache()
