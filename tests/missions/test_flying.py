@@ -108,6 +108,19 @@ def test_a_policy_flies_from_the_starts_that_it_certifies(policy, tmp_path):
     assert len(sm.plot_policy(policy, side=2).axes[0].lines[0].get_xdata()) == 4
 
 
+@pytest.mark.parametrize("kind", ["plan", "policy", "mpc"])
+def test_every_controller_keeps_one_contract(model, plan, policy, kind):
+    controller = sm.MPC(model, plan) if kind == "mpc" else {"plan": plan, "policy": policy}[kind].controller()
+    first = flown(controller, 5)[1]
+    assert np.array_equal(flown(controller, 5)[1], first), "reset forgets all"
+    for state, status in (([np.nan, 0], "no_state"), ([1e200, -1e200], None), (START, None)):
+        action = controller.act(state)
+        assert isinstance(action.status, sm.Status) and status in (None, action.status)
+        assert (np.clip(action.control, *model.control_limits) == action.control).all()
+    with pytest.raises(sm.InputError, match="state must"):
+        controller.act([0, 0, 0])
+
+
 def test_exported_controllers_give_the_librarys_controls(plan, policy, tmp_path):
     states = np.random.default_rng(0).normal(0, 1, (len(plan.controls) + 5, 1, 2))
     states[3, 0, 0], states[5, 0, 1] = np.nan, np.inf
