@@ -8,7 +8,7 @@ from logs.recorders import RAMP, assert_ramp, write_ulog
 from scipy.integrate import quad
 
 from staymode.cli import values
-from staymode.data import frames
+from staymode.data import frames, logged_terms
 from staymode.errors import InputError
 from staymode.logs import read_like, read_logs
 
@@ -105,7 +105,7 @@ def test_places_are_given_and_paths_written_in_the_logs_terms():
     np.testing.assert_allclose(values.place("--target", typed, data.schema, free=True), [5, 10, np.nan], atol=1e-3)
     with pytest.raises(InputError, match="one latitude and one longitude"):
         values.place("--target", "lat=47", data.schema, free=True)
-    columns = frames.in_logged_terms(data.states, data.controls[:-1], data.schema)
+    columns = logged_terms.in_logged_terms(data.states, data.controls[:-1], data.schema)
     assert list(columns) == ["lat", "lon", "forward", "left"]
     for name, column in columns.items():
         np.testing.assert_allclose(column, log[name][: len(column)], rtol=0, atol=1e-9)

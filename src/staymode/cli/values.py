@@ -26,12 +26,12 @@ def vector(
 
 def place(option: str, text: str | None, schema: "Schema", *, free: bool = False) -> list[float] | None:
     """A state as `vector` reads it, in which a latitude and a longitude may stand for `east` and `north`."""
-    from staymode.data import frames
+    from staymode.data import logged_terms
 
     cells = [cell.rpartition("=") for cell in _split(text or "")]
-    on_map = {name: value for name, _, value in cells if frames.latlon_axis(name, schema) is not None}
+    on_map = {name: value for name, _, value in cells if logged_terms.latlon_axis(name, schema) is not None}
     if on_map:
-        local = frames.localised({name: _number(option, value) for name, value in on_map.items()}, schema)
+        local = logged_terms.localised({name: _number(option, value) for name, value in on_map.items()}, schema)
         others = ["".join(cell) for cell in cells if cell[0] not in on_map]
         text = ",".join([*others, *(f"{name}={value!r}" for name, value in local.items())])
     return vector(option, text, schema.state, free=free)

@@ -16,7 +16,7 @@ from staymode.logs.formats import ardupilot, arrays, delimited, matlab, minari, 
 from staymode.logs.log import Log
 from staymode.logs.table import Table, chained
 
-Source = Any
+Source = object
 """A path, a glob pattern, a folder, a data frame, a dictionary of arrays, a Minari data set, or a list of those.
 
 A list within the list is one run, and so are paths joined by `+`.

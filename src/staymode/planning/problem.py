@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from staymode import limits
 from staymode.certificate.whole_path import checked_delta
 from staymode.certificate.worlds import EXCEPTIONS
-from staymode.data import Floats, Schema, as_count, as_probability, as_vector, frames
+from staymode.data import Floats, Schema, as_count, as_probability, as_vector, logged_terms
 from staymode.data.printing import numbers
 from staymode.errors import InputError, require_choice
 from staymode.model import Model
@@ -224,7 +224,7 @@ class Problem:
 def target_vector(target: Target, schema: Schema, what: str = "target") -> Floats:
     """A target as one value a state, with NaN for those left free."""
     if isinstance(target, Mapping):
-        target = frames.localised(target, schema)
+        target = logged_terms.localised(target, schema)
         for name in target:
             require_choice(f"A name in {what}", name, schema.state)
         target = [target.get(name, np.nan) for name in schema.state]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from staymode import limits
-from staymode.data import Floats, Schema, frames
+from staymode.data import Floats, Schema, logged_terms
 from staymode.errors import InputError
 from staymode.logs import read_columns, write_table
 from staymode.logs.cells import time_unit
@@ -105,7 +105,7 @@ def write_plan_table(path: str | os.PathLike[str] | None, plan: Plan) -> None:
             len(plan.states), f"not certified: {plan.reason}" if plan.failure else "certified"
         ),
     }
-    for name, values in frames.in_logged_terms(plan.states, plan.controls, schema).items():
+    for name, values in logged_terms.in_logged_terms(plan.states, plan.controls, schema).items():
         columns.setdefault(name, values if len(values) == len(plan.states) else ended(values)[0])
     write_table(path, columns)
 
