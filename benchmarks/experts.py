@@ -128,9 +128,12 @@ def uncertainty(args):
     kinds = {
         "Shared GP": shared.predict,
         "A GP for each output": separate.predict,
-        "Ensemble": lambda x: (neural.parts(x)[1], neural.scale**2 * forward(neural.layers, x)[1].var(axis=0, ddof=1)),
-        "Bayesian last layer": lambda x: (neural.mean(x), neural.weights.predict(neural.features(x))[1]),
-        "Both": neural.predict,
+        "Ensemble alone": lambda x: (
+            neural.parts(x)[1],
+            neural.scale**2 * forward(neural.layers, x)[1].var(axis=0, ddof=1),
+        ),
+        "Bayesian last layer alone": lambda x: (neural.mean(x), neural.weights.predict(neural.features(x))[1]),
+        "The neural expert": neural.predict,
     }
     bands = {f"{low:g} to {high:g}": steps(1000, low, high) for low, high in ((0, 1), (1, 1.5), (1.5, 2), (2, 3))}
 
