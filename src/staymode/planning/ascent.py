@@ -32,6 +32,8 @@ _MISSED = (Reason.OUT_OF_REACH, Reason.WAYPOINT)
 _HURRIED = (*_MISSED, Reason.OTHER_MODE)
 # If a place is still missed at this haste, it can't be had together with the constraints.
 _MOST_HASTE = 100.0
+# In tolerances.
+_NEAR_MISS = 3.0
 
 
 def ascend(problem: Problem, method: Method, guess: FirstGuess) -> list[Plan]:
@@ -47,8 +49,10 @@ def ascend(problem: Problem, method: Method, guess: FirstGuess) -> list[Plan]:
         haste = problem.haste * (10 if plan.reason in _HURRIED else 1)
         raised = replace(problem, multipliers=_raised(problem, plan), haste=haste)
         rerouted = problem.on_route and _differ(problem, raised.route, problem.route)
-        # A miss may be the price of a multiplier that has been raised. Or else only another route can mend it.
-        hopeless = plans[0].reason in _MISSED or (plan.reason in _MISSED and problem.haste >= _MOST_HASTE)
+        # A near miss may be the price of another cost. Only another route can mend a wide one.
+        first_miss = problem.tolerances_away(problem.setting.states.scaled(plans[0].certificate.states[-1]))
+        missed_widely = plans[0].reason == Reason.OUT_OF_REACH and first_miss > _NEAR_MISS
+        hopeless = missed_widely or (plan.reason in _MISSED and problem.haste >= _MOST_HASTE)
         if not rerouted and (hopeless or (raised.multipliers, haste) == (problem.multipliers, problem.haste)):
             return plans
         afresh = rerouted or (problem.on_route and plan.reason == Reason.OTHER_MODE)

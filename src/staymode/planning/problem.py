@@ -171,7 +171,9 @@ class Problem:
     def stillness(self) -> Floats:
         """(T, D) weights on each step's increment, which bring the places and angles to rest at the end."""
         resting = np.arange(self.horizon) >= self.horizon - self.resting_steps
-        return np.where(resting[:, None], _STILLNESS * self._comes_to_rest / self._creep**2, np.zeros(len(self.target)))
+        return np.where(
+            resting[:, None], _STILLNESS * self.haste * self._comes_to_rest / self._creep**2, np.zeros(len(self.target))
+        )
 
     @property
     def _creep(self) -> Floats:

@@ -50,7 +50,7 @@ class Adaptive(Strategy):
         known = situation.belief.safe_set
         if not corridor and ahead.task.step_risk == 1 and known.calm[situation.belief.routes.goals].min() < ARRIVED:
             # With no safe set to shorten its steps, a flight that reached the target has left gaps to fill.
-            needs = 1.0 * (known.calm > _NEW)
+            needs = (known.calm > _NEW).astype(np.float64)
         nearest, idle, arrivals = np.inf, 0, 0
         for step in count():
             routes = None if step and situation.belief.surprises[-1] else routes
