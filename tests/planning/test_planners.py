@@ -41,7 +41,7 @@ def test_limits_are_kept(room, room_model, method):
 @METHODS
 def test_the_users_weights_are_used(room, room_model, method):
     def flown(**weights):
-        return sm.plan(room_model, room.start, room.target, method=method, **weights)
+        return sm.plan(room_model, room.start, room.target, horizon=20, method=method, **weights)
 
     usual, hurried = flown(), flown(Q=20.0, R=0.01, H=1e3)
     assert_flies(room, hurried, 0.95)
