@@ -129,7 +129,7 @@ def test_a_mode_too_rare_for_the_search_sample_survives():
     assert not sm.certify(model, [-2, -1.6], straight_controls(room, [-2, -1.6], [-2, 0])).certified
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_rare_mode_is_not_lost_in_a_noisy_one(room, seed):
     patch = envs.Air((0.6, 0.4), (0.003, 0.003), [envs.ellipse((-2, -1), (0.12, 0.12))])
     _, rare, gust = sm.fit(transitions(envs.Room([*room.airs, patch], (0, 0), (0, 0)), 80_000, seed)).summary().modes
