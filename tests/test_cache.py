@@ -60,3 +60,14 @@ def test_another_release_is_traced_again(end, tmp_path):
     before, source = end(PYTHONPATH=str(package.parent)), package / "rollout" / "dynamics.py"
     source.write_text(source.read_text().replace("output_centre / scale", "output_centre / scale + 0.01 / scale"))
     assert end(PYTHONPATH=str(package.parent))[0] - before[0] == pytest.approx(0.25, abs=0.02)
+
+
+def test_the_entries_used_longest_ago_go_once_the_cache_is_full(end, tmp_path):
+    (folder := tmp_path / "cache").mkdir()
+    names = ["my-cache", *(f"jit_f-{str(age) * 64}-cache" for age in range(3)), f"{'a' * 64}-trace"]
+    for age, name in zip([9, 1, 2, 3, 4], names):
+        with (folder / name).open("wb") as file:
+            file.truncate(100 * 2**20)
+        os.utime(folder / name, (1e9 - age, 1e9 - age))
+    end()
+    assert [(folder / name).exists() for name in names] == [True, True, True, False, False]

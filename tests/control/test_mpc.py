@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import staymode as sm
 from staymode import envs
-from staymode.control import mpc
+from staymode.control.replanning import Replanner
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +75,9 @@ def test_past_its_deadline_it_flies_the_fallback_and_then_works_again(room, cont
 
 
 def test_a_failed_solve_gets_the_plans_control_and_the_next_one_works(room, controller, monkeypatch):
-    solve = mpc.solve
+    solve = Replanner.solve
     with monkeypatch.context() as patch:
-        patch.setattr(mpc, "solve", lambda *given: solve(*given)._replace(cost=np.nan))
+        patch.setattr(Replanner, "solve", lambda *given: (*solve(*given)[:2], np.nan))
         action = controller.act(room.start)
     assert action.status == "failed"
     assert action.control == pytest.approx(controller.plan.controls[0])

@@ -34,7 +34,7 @@ def test_matches_scikit_learn(name, problem):
 def test_slope_is_the_derivative_even_at_zero(name):
     kernel, s, step = kernels.KERNELS[name], np.array([0, 1e-4, 0.3, 2, 9]), 1e-9
     value, slope = jax.jit(kernel.value), jax.jit(kernel.slope)
-    np.testing.assert_allclose(slope(s), (value(s + step) - value(s)) / step, rtol=1e-4)
+    np.testing.assert_allclose(slope(s, value(s)), (value(s + step) - value(s)) / step, rtol=1e-4)
 
 
 def test_gradient_is_finite_where_points_coincide(name, problem):

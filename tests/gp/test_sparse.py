@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -13,15 +12,13 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 
 from staymode.gp import regression
 from staymode.gp.inducing import choose_inducing
-from staymode.gp.sparse import JITTER
+from staymode.gp.sparse import JITTER, Basis
 from staymode.numerics import blocking
-
-_collapsed_bound = jax.jit(regression.collapsed_bound)
 
 
 def collapsed_bound(p, gp, rows=None):
     x, y = p.x[:rows], p.y[:rows]
-    return _collapsed_bound(gp.basis, gp.prior_mean, gp.prior_variance, p.noise, x, y, np.ones(len(x)))
+    return regression.collapsed_bound(gp.basis, gp.prior_mean, gp.prior_variance, p.noise, x, y, np.ones(len(x))).value
 
 
 @pytest.mark.parametrize(("kernel", "theirs"), [("se", "RBF"), ("matern52", "Matern52")])
@@ -117,23 +114,24 @@ def test_the_bounds_slopes_match_finite_differences(problem, kernel, linear):
     basis, weights = p.fit(kernel, active=12).basis, rng.random(len(p.x))
     prior_mean = np.hstack([np.zeros((2, basis.size)), rng.normal(size=(2, 3))])
 
-    @jax.jit
-    @jax.value_and_grad
-    def bound(values):
-        variance = jax.numpy.hstack([values[2:4, None].repeat(basis.size, 1), linear * values[4:6, None].repeat(3, 1)])
-        moved = replace(basis, lengthscales=values[:2])
+    def bound(logs):
+        values = np.exp(logs)
+        variance = np.hstack([values[2:4, None].repeat(basis.size, 1), linear * values[4:6, None].repeat(3, 1)])
+        moved = Basis.at(kernel, values[:2], basis.inducing, basis.active)
         return regression.collapsed_bound(moved, prior_mean, variance, values[6:], p.x, p.y, weights)
 
-    values = np.concatenate([p.lengthscales, p.signal, [0.3, 0.6], p.noise])
-    differences = [(bound(values + step)[0] - bound(values - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(values))]
-    assert_allclose(bound(values)[1], differences, rtol=1e-5, atol=1e-5)
+    logs = np.log(np.concatenate([p.lengthscales, p.signal, [0.3, 0.6], p.noise]))
+    differences = [(bound(logs + step).value - bound(logs - step).value) / 2e-6 for step in 1e-6 * np.eye(len(logs))]
+    _, by_lengthscales, by_variance, by_noise = bound(logs)
+    by_signal, by_linear = (part.sum(axis=1) for part in np.hsplit(by_variance, [basis.size]))
+    assert_allclose([*by_lengthscales, *by_signal, *by_linear, *by_noise], differences, rtol=1e-5, atol=1e-5)
 
 
 def test_stacks_factorised_at_the_same_time_dont_deadlock():
     code = """
 from concurrent.futures import ThreadPoolExecutor
 import jax, numpy as np
-from staymode.gp.sparse import inverse_cholesky
+from staymode.numerics.functions import inverse_cholesky
 
 several = jax.jit(lambda stack, g: [inverse_cholesky(stack * (g @ g + k).mean())[0, 0, 0] for k in range(3)])
 stack, g = np.tile(np.eye(133), (2, 1, 1)), np.ones((400, 400))
@@ -154,6 +152,7 @@ def test_chosen_inducing_inputs_skip_repeats(problem):
 def test_blocks_cover_every_row_once(rows):
     x = np.arange(2.0 * rows).reshape(rows, 2)
     assert_allclose(blocking.map_rows(lambda shift, block: block + float(shift), 1.0, x), x + 1)
+    assert_allclose(blocking.by_rows(lambda shift, block: block + shift, 1.0, x), x + 1)
     sums, doubled = blocking.by_chunks(lambda a, b: (a.sum(axis=1), a + b), x, x)
     assert_allclose(sums, x.sum(axis=1))
     assert_allclose(doubled, 2 * x)

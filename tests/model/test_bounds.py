@@ -128,9 +128,8 @@ def test_one_mode_gives_the_collapsed_bound(curve):
     regressor = sm.MixtureRegressor(1).fit(x, y)
     scaling, (expert,) = regressor.mixture_.scaling, regressor.mixture_.experts
     rows = scaling.features(x), scaling.outputs(y[:, None]), np.ones(len(x))
-    with jax.enable_x64(True):
-        prior = expert.gp.basis, expert.gp.prior_mean, expert.gp.prior_variance
-        collapsed = float(jax.jit(regression.collapsed_bound)(*prior, expert.noise, *rows))
+    prior = expert.gp.basis, expert.gp.prior_mean, expert.gp.prior_variance
+    collapsed = regression.collapsed_bound(*prior, expert.noise, *rows).value
     value, error = regressor.evaluate_bounds(x, y, samples=1024)["further2"]
     assert abs(value - collapsed + len(x) * np.log(scaling.output_scale[0])) < 4 * error < 1
 

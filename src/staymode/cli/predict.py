@@ -35,7 +35,7 @@ def run(args: Namespace) -> Result:
     schema = model.schema
     rows: sm.Transitions | None
     if args.as_log:
-        data = read_like(args.table, schema)
+        data = model.steps(read_like(args.table, schema))
         states, controls, context, rows = data.states, data.controls, data.context, data
     else:
         states, controls, context, outcomes = _read(args.table, schema)
@@ -44,22 +44,18 @@ def run(args: Namespace) -> Result:
             outcomes if outcomes is None else sm.Transitions(states, controls, outcomes, context=context, schema=schema)
         )
     results: dict[str, Any] = {}
+    densities = None
     if controls is None and schema.control and rows is None:
         notice(f"{args.table} has no controls ({', '.join(schema.control)}), so only the modes are given.")
         chances = model.mode_probabilities(states, controls, context)
     else:
-        prediction = (
-            model.predict(states, controls, context) if rows is None else model.predict_rows(model.rows(rows)[0])
-        )
-        chances, results = (
-            prediction.mode_probabilities,
-            {"mean": prediction.mean, "sd": prediction.variance**0.5},
-        )
+        prediction, densities = (model.predict(states, controls, context), None) if rows is None else model.assess(rows)
+        chances, results = prediction.mode_probabilities, {"mean": prediction.mean, "sd": prediction.variance**0.5}
     by_row = {"mode": chances.argmax(axis=1), "seen": model.seen(states, controls, context)}
     totals: dict[str, Any] = {"rows": len(states), "seen_share": by_row["seen"].mean(), "nlpp": None}
     text = f"{len(states):,} rows, {totals['seen_share']:.1%} of them on seen ground"
-    if rows is not None:
-        by_row["log_density"] = model.log_density(rows)
+    if densities is not None:
+        by_row["log_density"] = densities
         totals["nlpp"] = -by_row["log_density"].mean()
         text += f"; NLPP {totals['nlpp']:.3f} nats"
 

@@ -2,7 +2,6 @@
 
 import copy
 import time
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,31 +10,22 @@ from staymode import limits
 from staymode.control.alarm import FALSE_ALARMS, LEAST_NOISE, CumulativeSums, inflation
 from staymode.control.detours import Detours
 from staymode.control.escape import Escape
+from staymode.control.replanning import Horizon, Replanner
 from staymode.data import Floats, as_count, as_probability
 from staymode.errors import InputError
 from staymode.model import Model
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array, numerical
+from staymode.numerics.runtime import numerical
 from staymode.planning import Plan
 from staymode.planning.roadmap import Roadmap, along, travelled
-from staymode.planning.solver import Solution, solve
-from staymode.planning.tracking import STIFFNESS, with_feedback
+from staymode.planning.tracking import with_feedback
 from staymode.problem import (
-    ChanceConstraint,
-    Clearance,
-    Objective,
-    UncertainPath,
     UserCost,
-    constraints_of,
-    impose,
-    tracking_objective,
 )
 from staymode.rollout.controller import Action, Status, feedback, within_reach
-from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Setting
 
 # Each call takes one step from the last call's answer, or a few after a new route.
-_ITERATIONS, _AFRESH = 1, 3
+_AFRESH = 3
 _MEMORY = 6
 # How much more firmly the end of the path and its waypoints are held than the way between.
 _AT_THE_END = 40.0
@@ -47,11 +37,6 @@ _JUMP = 0.4
 _FAR_OUT = 2.0
 # In deviations of the noise, how large a steady disturbance is expected to be.
 _DISTURBANCE = 3.0
-
-
-@compiled
-def _odds_at(dynamics: Dynamics, state: Array, control: Array) -> Array:
-    return dynamics.log_odds(dynamics.gate_points(state[None], control[None]))[0]
 
 
 class MPC:
@@ -95,11 +80,9 @@ class MPC:
         path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
         self._planned = path, setting.controls.scaled(plan.controls)
         self._gains = with_feedback(setting, *self._planned).gains
-        constraints = [own for own in constraints_of(setting) if own.imposed_at_first]
-        self._multipliers = dict.fromkeys((own.name for own in constraints), 1 / plan.certificate.delta)
-        # How much room these ask for depends on where the path is, so they are imposed afresh at each step.
-        self._clearances = [own for own in constraints if isinstance(own, Clearance)]
-        self._objective = replace(self._steady_objective(constraints), user_cost=cost or plan.cost)
+        ends = path[[0, *plan.via_steps, -1]]
+        self._replanner = Replanner(setting, ends, self.horizon, plan.certificate.delta, cost or plan.cost)
+        self._limits = setting.controls.scaled(setting.control_limits)
         self._escape = Escape(setting)
         self._unmarked = Detours(Roadmap(setting, path[-1], path[list(plan.via_steps)]))
         self._unmarked.route(path[0], 0)
@@ -107,15 +90,6 @@ class MPC:
         self._escape.control(path[0], path[0])
         self.act(plan.states[0])
         self.reset()
-
-    def _steady_objective(self, constraints: list[ChanceConstraint]) -> Objective:
-        setting, path = self._setting, self._planned[0]
-        held = np.tile(path[0], (self.horizon, 1))
-        objective = tracking_objective(setting, held, np.full(path.shape[1], STIFFNESS))
-        # A step's noise, and as much again that the last control hasn't yet put right.
-        deviations = setting.host.gain * np.sqrt(2 * setting.host.experts[-1].noise)
-        scatter = UncertainPath.steady(setting, held, objective.stages.rest, deviations, path)
-        return impose(constraints, objective, scatter, self._multipliers)
 
     def reset(self) -> None:
         """Go back to the plan's first step, and forget the disturbance and the marked places."""
@@ -171,7 +145,7 @@ class MPC:
         control, status = (
             self._decide(here, began) if np.isfinite(measured).all() else (self._guess[0], Status.NO_STATE)
         )
-        control = np.clip(control, *within_reach(self._objective.control_limits, setting.rates, self._applied))
+        control = np.clip(control, *within_reach(self._limits, setting.rates, self._applied))
         if self._backing == 1:
             # A push that came from one place is no steady disturbance, and no evidence about the next.
             self._disturbance, self._surprises, self._expected = 0 * self._disturbance, 0, None
@@ -207,62 +181,46 @@ class MPC:
 
     def _decide(self, here: Floats, began: float) -> tuple[Floats, Status]:
         setting = self._setting
-        outside = bool(np.array(_odds_at(setting.dynamics, here, self._guess[0])) < -1)
+        outside = self._replanner.log_odds(here, self._guess[0]) < -1
         # Under lag or delay one control hardly moves the next state, so there the solver finds the way back.
         if outside and not setting.model.history:
             return self._escape.control(here, self._window(self._path, self._step + 1)[0]), Status.RECOVERING
         astray = (here - self._window(self._path, self._step)[0])[self._detours.roadmap.axes]
         if np.linalg.norm(astray) > setting.survey.resolution.mean() and not self._backing:
             self._follow(self._detours.route(here, self._passed))
-        solution = self._solve(self._full)
-        if not np.isfinite([solution.cost, solution.controls.sum()]).all():
+        controls, expected, cost = self._solve()
+        if not np.isfinite(cost + controls.sum()):
             return self._fallback(), Status.FAILED
-        self._guess = solution.controls
+        self._guess = controls
         if self.deadline is not None and time.perf_counter() - began > self.deadline:
             return self._fallback(), Status.LATE
-        self._expected = solution.states[1]
-        return solution.controls[
-            0
-        ], Status.RECOVERING if outside else Status.SURPRISED if self._alarm.sounding else Status.OK
+        self._expected = expected
+        return controls[0], Status.RECOVERING if outside else Status.SURPRISED if self._alarm.sounding else Status.OK
 
-    def _solve(self, here: Floats) -> Solution:
-        stages, left = self._objective.stages, len(self._rest) - self._step
+    def _solve(self) -> tuple[Floats, Floats, float]:
+        left, size = len(self._rest) - self._step, self._path.shape[1]
         # Steps past the end count only once it is reached, so that holding there doesn't bend the arrival.
         ahead = np.arange(1, self.horizon + 1)
         live = (ahead <= left) | (left <= 0) | self.plan.stops
         firmness = np.where((ahead >= left) & (not self.plan.stops), _AT_THE_END, 1.0)
-        firmness[np.isin(self._step + ahead, self._via_steps)] = _AT_THE_END
-        if self._path is not self._planned[0]:
+        firmness[(self._step + ahead == self._via_steps[:, None]).any(axis=0)] = _AT_THE_END
+        weights = (live * firmness)[:, None] * np.ones(size)
+        if rerouted := self._path is not self._planned[0]:
             # A new route says where to be, and leaves the speeds and headings on the way to the solver.
-            placed = np.isin(np.arange(self._path.shape[1]), self._detours.roadmap.axes)
-            stages = replace(stages, tracking=stages.tracking * (placed | (ahead >= left)[:, None])[:, None])
-        stages = replace(
-            stages,
-            reference=self._window(self._path, self._step + 1),
-            tracking=stages.tracking * (live * firmness)[:, None, None],
-            rest=self._window(self._rest, self._step),
-            state_limits=np.where(live[:, None, None], stages.state_limits, [[-np.inf], [np.inf]]),
-            offsets=np.tile(self._disturbance, (self.horizon, 1)),
-            care=live * 1.0,
-        )
-        dynamics, objective = self._setting.dynamics, replace(self._objective, stages=stages)
-        if self._clearances:
-            ends = self._planned[0][[0, *self.plan.via_steps, -1]]
-            scatter = UncertainPath.steady(self._setting, stages.reference, stages.rest, 1.5 * self._deviations, ends)
-            objective = impose(self._clearances, objective, scatter, self._multipliers)
-        if left == 0 or (self._step == 0 and self._path is not self._planned[0]):
+            weights *= np.isin(np.arange(size), self._detours.roadmap.axes) | (ahead >= left)[:, None]
+        reference, rest = self._window(self._path, self._step + 1), self._window(self._rest, self._step)
+        horizon = Horizon(reference, weights, rest, np.zeros_like(weights) + self._disturbance, live, live)
+        guess, scatter = self._guess, 1.5 * self._deviations
+        if left == 0 or (self._step == 0 and rerouted):
             # The guess was for another path, and may cross a patch. Pushed out on the wrong side it would stay there,
             # so a new route, and the hold at the end, start from controls that only track.
-            tracking = objective.staged(care=0 * stages.care)
-            self._guess = solve(dynamics, tracking, here, self._guess, 3, 0.02).controls
-        return solve(dynamics, objective, here, self._guess, _ITERATIONS if self._step else _AFRESH, 0.02)
+            guess = self._replanner.solve(self._full, guess, horizon._replace(gated=0 * live), scatter, _AFRESH)[0]
+        return self._replanner.solve(self._full, guess, horizon, scatter, 1 if self._step else _AFRESH)
 
     def _fallback(self) -> Floats:
         gain = self._gains[min(self._step, len(self._gains) - 1)]
         planned = self._setting.with_memory(self._path, self._rest)[min(self._step, len(self._rest))]
-        return feedback(
-            self._window(self._rest, self._step)[0], gain, self._full - planned, self._objective.control_limits
-        )
+        return feedback(self._window(self._rest, self._step)[0], gain, self._full - planned, self._limits)
 
     def _back_out(self, here: Floats) -> None:
         """Mark where the surprising step began, go back the way that led there, and then round it."""
@@ -276,7 +234,7 @@ class MPC:
         (planned, controls), axes = self._planned, self._detours.roadmap.axes
         pace = travelled(planned[:, axes])[-1] / len(controls)
         # Haste makes up for lost time, but cuts corners that obstacles and marked places don't allow.
-        pace = max(pace, 0.01) if self._detours.marks or self._clearances else 2 * pace + 0.05
+        pace = max(pace, 0.01) if self._detours.marks or self._replanner.clearances else 2 * pace + 0.05
         steps = max(len(self._rest) - self._step, int(min(travelled(route[:, axes])[-1] / pace, limits.HORIZON)) + 1)
         shares = np.linspace(0, 1, steps + 1)
         self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))

@@ -21,7 +21,6 @@ from staymode.numerics.runtime import numerical
 from staymode.obstacles import Obstacles
 from staymode.obstacles.collection import Avoid
 from staymode.obstacles.constraint import Constraint, Constraints, names_of, require_restored
-from staymode.planning.direct import expected_step
 from staymode.planning.horizon import USUAL
 from staymode.planning.problem import Problem, Target, target_vector
 from staymode.problem import ChanceConstraint, Clearance, InMode, Reason, StateLimits, route_axes
@@ -204,7 +203,7 @@ def _trial(problem: Problem, law: GuidanceLaw, starts: Floats) -> tuple[float, G
     needed, arrived, latest = np.zeros(len(full), int), np.zeros(len(full), bool), 0
     for step in range(1, limits.HORIZON + 1):
         applied.append(setting.controls.scaled(controller.act(setting.user_states(path[-1])).control))
-        after = np.nan_to_num(np.array(expected_step(setting.dynamics, full, applied[-1]))).clip(-99, 99)
+        after = np.nan_to_num(setting.host.step(full, applied[-1])).clip(-99, 99)
         there = np.linalg.norm(problem.miss(after) / problem.tolerance, axis=1) < 1
         latest, arrived = step if (there & ~arrived).any() else latest, arrived | there
         needed[~there], full = step + 1, setting.host.moved(full, applied[-1], after)

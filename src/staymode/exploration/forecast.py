@@ -75,7 +75,8 @@ class Dictionary:
         usual = _PRODUCT, _UNUSED, np.inf
         degrees = (2,) if coordinates.wraps.any() else (2, 3, 4, 5) if len(places) == 1 else (2, 3)
         groups: list[tuple[Iterable[Any], tuple[float, float, float]]] = [
-            ([(0,)], usual),
+            # Terms are centred on the span, so a force that vanishes elsewhere needs the constant as much as its slope.
+            ([(0,)], of_place if forces else usual),
             (np.setdiff1d(present, places)[:, None], (_LINEAR, 10 * _UNUSED, np.inf)),
             (places[:, None], (_PRODUCT, of_place[1], np.inf)),
             (memory[:, None], (_REMEMBERED, _UNUSED, np.inf)),

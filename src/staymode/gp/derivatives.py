@@ -1,24 +1,25 @@
 """The posterior of a sparse GP's gradient (4.25)."""
 
 import jax.numpy as jnp
+import numpy as np
 
-from staymode.gp.kernels import KERNELS, squared_distances
+from staymode.gp.kernels import KERNELS, correlation_and_slope
 from staymode.gp.sparse import SparseGP
-from staymode.numerics.runtime import Array
+from staymode.numerics.runtime import Array, namespace
 
 
 def prior_slope_variance(gp: SparseGP) -> Array:
     """∂²k/∂x∂x′ at x = x′ for unit signal variance, for each input: (I,)."""
-    return -2 * KERNELS[gp.basis.kernel].slope(0.0) / gp.basis.lengthscales**2
+    return -2 * KERNELS[gp.basis.kernel].slope(np.zeros(()), np.ones(())) / gp.basis.lengthscales**2
 
 
 def mean_jacobian(gp: SparseGP, x: Array) -> Array:
     """The mean of ∂f/∂x alone, (N, P, I), in time linear in M."""
     basis, size = gp.basis, gp.basis.size
     scaled, inducing = x / basis.lengthscales, basis.inducing / basis.lengthscales
-    slope = KERNELS[basis.kernel].slope(squared_distances(scaled, inducing))
+    slope = correlation_and_slope(basis.kernel, basis.lengthscales, basis.inducing, x)[1].T
     smooth = (gp.mean[:, :size] @ basis.whitener).T
-    towards = jnp.tensordot(slope, smooth[:, :, None] * inducing[:, None], axes=1)
+    towards = namespace(slope).tensordot(slope, smooth[:, :, None] * inducing[:, None], axes=1)
     return 2 * ((slope @ smooth)[:, :, None] * scaled[:, None] - towards) / basis.lengthscales + gp.mean[:, size + 1 :]
 
 
@@ -27,7 +28,7 @@ def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
     basis = gp.basis
     rows, inputs = x.shape
     scaled, inducing = x / basis.lengthscales, basis.inducing / basis.lengthscales
-    slope = KERNELS[basis.kernel].slope(squared_distances(inducing, scaled))
+    slope = correlation_and_slope(basis.kernel, basis.lengthscales, basis.inducing, x)[1]
     offsets = (scaled.T[None] - inducing[:, :, None]) / basis.lengthscales[:, None]
     whitened = jnp.tensordot(basis.whitener, 2 * slope[:, None] * offsets, axes=1)
     linear = jnp.broadcast_to(jnp.eye(inputs + 1, inputs, -1)[:, :, None], (inputs + 1, inputs, rows))

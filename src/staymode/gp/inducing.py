@@ -5,8 +5,6 @@ import numpy as np
 from staymode.data import Floats
 from staymode.gp.kernels import KERNELS
 from staymode.gp.sparse import JITTER, Basis
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array, to_numpy
 
 
 def choose_inducing(
@@ -33,14 +31,4 @@ def choose_inducing(
 
 
 def choose_basis(kernel: str, lengthscales: Floats, candidates: Floats, size: int, tolerance: float) -> Basis:
-    return basis_at(kernel, lengthscales, *choose_inducing(kernel, lengthscales, candidates, size, tolerance))
-
-
-def basis_at(kernel: str, lengthscales: Floats, inducing: Floats, active: Floats) -> Basis:
-    """`Basis.at`, from outside compiled code."""
-    return to_numpy(_basis_at(lengthscales, inducing, active, kernel=kernel))
-
-
-@compiled
-def _basis_at(lengthscales: Array, inducing: Array, active: Array, *, kernel: str) -> Basis:
-    return Basis.at(kernel, lengthscales, inducing, active)
+    return Basis.at(kernel, lengthscales, *choose_inducing(kernel, lengthscales, candidates, size, tolerance))

@@ -7,13 +7,10 @@ of the prior that the inducing inputs Z don't capture. Outputs p share Z and the
 are computed once for all of them.
 """
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 
 from staymode.gp.kernels import correlation
-from staymode.numerics.compiling import compiled
+from staymode.numerics.functions import held, inverse_cholesky
 from staymode.numerics.runtime import Array, namespace, pytree, static
 
 JITTER = 1e-8
@@ -31,8 +28,8 @@ class Basis:
 
     @classmethod
     def at(cls, kernel: str, lengthscales: Array, inducing: Array, active: Array) -> "Basis":
-        gram = correlation(kernel, lengthscales, inducing, inducing) * jnp.outer(active, active)
-        whitener = inverse_cholesky(gram + jnp.diag(JITTER + 1.0 - active)) * active
+        gram = correlation(kernel, lengthscales, inducing, inducing) * (active[:, None] * active)
+        whitener = inverse_cholesky(gram + (JITTER + 1.0 - active) * np.eye(len(active))) * active
         return cls(lengthscales, inducing, active, whitener, kernel)
 
     @property
@@ -45,7 +42,11 @@ class Basis:
 
     def features(self, x: Array) -> tuple[Array, Array]:
         """ψ(x) as (M + 1 + I, N), and the share of the prior variance that it misses, (N,)."""
-        whitened = self.whitener @ self.cross(x)
+        return self.features_from(self.cross(x), x)
+
+    def features_from(self, cross: Array, x: Array) -> tuple[Array, Array]:
+        """`features`, where k(Z, x) is at hand."""
+        whitened = self.whitener @ cross
         xp = namespace(whitened)
         missed = xp.maximum(1 - (whitened**2).sum(axis=0), 0)
         return xp.concatenate([whitened, xp.ones((1, len(x))), x.T]), missed
@@ -73,8 +74,8 @@ class SparseGP:
     def predict_parts(self, x: Array) -> tuple[Array, Array, Array]:
         """The mean, the variance of w · ψ(x) and the variance of e(x): each (N, P)."""
         features, missed = self.basis.features(x)
-        spread = (jnp.swapaxes(self.root, 1, 2).reshape(-1, len(features)) @ features) ** 2
-        variance = spread.reshape(len(self.mean), len(features), -1).sum(axis=1)
+        spread = (self.root.mT.reshape(-1, len(features)) @ features) ** 2
+        variance = spread.reshape(len(self.mean), len(features), len(x)).sum(axis=1)
         return (self.mean @ features).T, variance.T, missed[:, None] * self.signal_variance
 
     def predict(self, x: Array) -> tuple[Array, Array]:
@@ -86,15 +87,16 @@ class SparseGP:
         """The joint posterior covariance (6.5) of each output at N inputs: (P, N, N)."""
         basis = self.basis
         features, _ = basis.features(x)
-        whitened, spread = features[: basis.size], jnp.swapaxes(self.root, 1, 2) @ features
+        whitened, spread = features[: basis.size], self.root.mT @ features
         missed = correlation(basis.kernel, basis.lengthscales, x, x) - whitened.T @ whitened
-        return jnp.swapaxes(spread, 1, 2) @ spread + self.signal_variance[:, None, None] * missed
+        return spread.mT @ spread + self.signal_variance[:, None, None] * missed
 
     def draw(self, normals: Array) -> "Draws":
         """S whole functions w · ψ from the posterior, given (S, P, F) standard normals."""
-        weights = self.mean + jnp.einsum("pfg,spg->spf", self.root, normals)
+        weights = self.mean + (normals.swapaxes(0, 1) @ self.root.mT).swapaxes(0, 1)
         size = self.basis.size
-        return Draws(self.basis, weights[..., :size] @ self.basis.whitener, weights[..., size:])
+        smooth = weights[..., :size].reshape(-1, size) @ self.basis.whitener
+        return Draws(self.basis, smooth.reshape(*weights.shape[:2], size), weights[..., size:])
 
 
 @pytree
@@ -119,10 +121,9 @@ class Compact:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         cross = self.basis.cross(x)
-        held = jax.lax.stop_gradient(cross)
-        bent = (self.curvature.reshape(-1, len(cross)) @ held).reshape(-1, *cross.shape)
-        variance = self.signal_variance + ((2 * cross - held) * bent).sum(axis=1).T
-        return (self.weights @ cross).T, jnp.maximum(variance, 1e-9 * self.signal_variance)
+        bent = (self.curvature.reshape(-1, len(cross)) @ held(cross)).reshape(len(self.weights), *cross.shape)
+        variance = self.signal_variance + ((2 * cross - held(cross)) * bent).sum(axis=1).T
+        return (self.weights @ cross).T, namespace(variance).maximum(variance, 1e-9 * self.signal_variance)
 
 
 @pytree
@@ -138,15 +139,3 @@ class Draws:
         cross = correlation(self.basis.kernel, self.basis.lengthscales, x, self.basis.inducing)
         linear = self.linear[..., 0] + (self.linear[..., 1:] * x[:, None]).sum(axis=-1)
         return (self.smooth * cross[:, None]).sum(axis=-1) + linear
-
-
-def inverse_cholesky(matrix: Array) -> Array:
-    """L⁻¹, where L Lᵀ = matrix. Works on stacks."""
-    if matrix.ndim > 2:
-        # JAX 0.10's LAPACK calls share a stack out among XLA's threads and wait for it on one of those same threads.
-        # As many such calls at once as there are cores never return, so large matrices go one at a time.
-        return jax.lax.map(inverse_cholesky, matrix)
-    return solve_triangular(jnp.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
-
-
-predict_parts = compiled(SparseGP.predict_parts)

@@ -17,7 +17,7 @@ from jax.nn import logsumexp
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
-from staymode.gp.sparse import SparseGP, inverse_cholesky
+from staymode.gp.sparse import SparseGP
 from staymode.model import outliers
 from staymode.model.experts import BasisExpert, BlendedExpert, Expert, GPExpert, SeparateGPExpert
 from staymode.model.gate import Gate, expected_log_probabilities, log_probabilities
@@ -25,6 +25,7 @@ from staymode.model.mixture import Mixture
 from staymode.model.system import Model
 from staymode.numerics.blocking import blocks
 from staymode.numerics.compiling import compiled
+from staymode.numerics.functions import inverse_cholesky
 from staymode.numerics.runtime import Array, numerical
 
 BOUNDS = ("tight", "further", "further2")

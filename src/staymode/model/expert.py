@@ -10,8 +10,7 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.model.student import Stretches
-from staymode.numerics.blocking import map_rows
-from staymode.numerics.compiling import compiled
+from staymode.numerics.blocking import by_rows
 from staymode.numerics.runtime import Array, pytree, static
 
 # The least noise variance, as a share of an output's own variance.
@@ -141,11 +140,10 @@ class Expert(ABC):
         return -0.5 * (whitened**2 + np.log(2 * np.pi * variances)).sum(axis=1) - np.log(np.diag(factor)).sum()
 
 
-@compiled
 def _predict(expert: Expert, x: Array) -> tuple[Array, Array]:
     return expert.predict(x)
 
 
 def predict_rows(expert: Expert, x: Floats) -> tuple[Floats, Floats]:
     """`expert.predict` for any number of rows, from outside compiled code."""
-    return map_rows(_predict, expert, x)
+    return by_rows(_predict, expert, x)

@@ -2,16 +2,15 @@
 
 from functools import cached_property
 
-import jax
-import jax.numpy as jnp
-from jax.nn import logsumexp
-from jax.scipy.special import erfc
+import numpy as np
 
+from staymode.data import Floats
 from staymode.gp.sparse import Compact, SparseGP
-from staymode.numerics.runtime import Array, pytree
+from staymode.numerics.functions import log_normal_cdf, log_softmax, log_sum_exp
+from staymode.numerics.runtime import Array, namespace, pytree
 
 # A softmax is near enough a contest in which each pair's difference has this much Gaussian noise.
-_SOFTMAX_NOISE = 8 / jnp.pi
+_SOFTMAX_NOISE = 8 / np.pi
 
 
 @pytree
@@ -33,22 +32,16 @@ class Gate:
         return Compact.of(self.gp)
 
 
-def log_normal_cdf(z: Array) -> Array:
-    """log Φ(z), with a finite gradient everywhere. It compiles and runs sooner than JAX's own."""
-    near, far = jnp.maximum(z, -30), jnp.minimum(z, -30)
-    return jnp.log(0.5 * erfc(-near / jnp.sqrt(2))) - 0.5 * (far**2 - 900) - jnp.log(far / -30)
-
-
 def scores(values: Array) -> Array:
     """One score a class, from the gating functions' values. The favoured class has the highest."""
-    return jnp.concatenate([values, jnp.zeros_like(values)], axis=-1) if values.shape[-1] == 1 else values
+    return values * np.array([1.0, 0.0]) if values.shape[-1] == 1 else values
 
 
 def log_probabilities(values: Array) -> Array:
     """log Pr(mode | h): the probit (3.14) or softmax (3.16) of the last axis."""
     if values.shape[-1] == 1:
-        return expected_log_probabilities(values, jnp.zeros_like(values))
-    return jax.nn.log_softmax(values)
+        return expected_log_probabilities(values, np.zeros(values.shape))
+    return log_softmax(values)
 
 
 def expected_log_probabilities(mean: Array, variance: Array) -> Array:
@@ -57,8 +50,30 @@ def expected_log_probabilities(mean: Array, variance: Array) -> Array:
     Exact for the probit. For the softmax, each pair's odds are a probit's, and the pairs are coupled as
     Pr(k) ∝ 1 / Σⱼ odds(j over k), which is how a softmax couples them.
     """
+    wins = log_normal_cdf(_leads(mean, variance)[0])
+    return wins if mean.shape[-1] == 1 else log_softmax(-log_sum_exp(wins.mT - wins))
+
+
+def _leads(mean: Array, variance: Array) -> tuple[Array, Array]:
+    """How far each class leads, in deviations, and those deviations. Under a softmax, there is one for each pair."""
     if mean.shape[-1] == 1:
-        return log_normal_cdf(mean / jnp.sqrt(1 + variance) * jnp.array([1.0, -1.0]))
-    spread = jnp.sqrt(_SOFTMAX_NOISE + variance[..., :, None] + variance[..., None, :])
-    wins = log_normal_cdf((mean[..., :, None] - mean[..., None, :]) / spread)
-    return jax.nn.log_softmax(-logsumexp(jnp.swapaxes(wins, -1, -2) - wins, axis=-1))
+        spread = (1 + variance) ** 0.5
+        return mean / spread * np.array([1.0, -1.0]), spread
+    spread = namespace(variance).sqrt(_SOFTMAX_NOISE + variance[..., :, None] + variance[..., None, :])
+    return (mean[..., :, None] - mean[..., None, :]) / spread, spread
+
+
+def likelihood_slopes(mean: Floats, variance: Floats, evidence: Floats) -> tuple[Floats, Floats, Floats]:
+    """`expected_log_probabilities` of rows, and the slopes of log Σₖ Pr(k) exp(evidenceₖ) in the mean and variance."""
+    leads, spread = _leads(mean, variance)
+    wins = log_normal_cdf(leads)
+    steepness = np.exp(-(leads**2) / 2 - wins) / np.sqrt(2 * np.pi)
+    if mean.shape[-1] == 1:
+        by_lead = np.diff(-np.exp(log_softmax(wins + evidence)) * steepness)
+        return wins, by_lead / spread, -by_lead * leads[:, :1] / (2 * spread**2)
+    odds = log_sum_exp(wins.mT - wins)
+    logs = log_softmax(-odds)
+    surprise = np.exp(log_softmax(logs + evidence)) - np.exp(logs)
+    by_lead = surprise[..., None] * np.exp(wins.mT - wins - odds[..., None]) * (steepness + steepness.mT)
+    by_lead = (by_lead - by_lead.mT) / spread
+    return logs, by_lead.sum(axis=2), -(by_lead * leads / (2 * spread)).sum(axis=2)

@@ -6,95 +6,27 @@ is where a variational posterior is too narrow and this one is not.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.nn import logsumexp
+from scipy.linalg.blas import strmm
 
 from staymode.data import Floats
 from staymode.gp.inducing import choose_basis
-from staymode.gp.sparse import Basis, SparseGP, inverse_cholesky
-from staymode.model.gate import expected_log_probabilities
-from staymode.numerics.blocking import bucket, chunks, pad
-from staymode.numerics.compiling import compiled
+from staymode.gp.sparse import Basis, SparseGP
+from staymode.model.gate import expected_log_probabilities, likelihood_slopes
+from staymode.numerics.blocking import chunks
+from staymode.numerics.functions import inverse_cholesky
 from staymode.numerics.points import cells
-from staymode.numerics.runtime import Array, to_numpy
+from staymode.numerics.runtime import Array
 
 MOST_ROWS = 4096
 # The largest signal deviation of a gating function, which makes the sharpest boundary.
 SHARPEST = 30.0
 _DAMPING = 0.6
 _CANDIDATES = 1024
-
-
-class _Sweep(NamedTuple):
-    precision: Array  # the sites, on gating functions of unit prior variance
-    shift: Array
-    deviation: Array  # the gating functions' prior standard deviation
-    mean: Array
-    root: Array
-    cavity: tuple[Array, Array]  # the mean and variance at each row, with its own site left out
-    logs: Array
-    change: Array
-    count: Array
-
-
-@compiled
-def _propagate(
-    basis: Basis, rows: tuple[Array, ...], deviation: Array, learn: Array, sweeps: Array, tolerance: Array
-) -> _Sweep:
-    points, evidence, weights, precision, shift, margins = rows
-    features, missed = basis.features(points)
-    features = features[: basis.size]
-    size, functions = basis.size, precision.shape[1]
-
-    def sweep(old: _Sweep) -> _Sweep:
-        gram = jnp.stack([(features * (weights * site)) @ features.T for site in old.precision.T])
-        whitener = inverse_cholesky(jnp.eye(size) + gram)
-        root = jnp.swapaxes(whitener, 1, 2)
-        mean = (root @ (whitener @ (features @ (weights[:, None] * old.shift)).T[:, :, None]))[:, :, 0]
-        variance = ((whitener.reshape(-1, size) @ features) ** 2).reshape(functions, size, -1).sum(axis=1).T
-        kept = jnp.maximum(1 - old.precision * variance, 1e-6)
-        cavity_mean, cavity_variance = ((mean @ features).T - variance * old.shift) / kept, variance / kept
-
-        def fit(mean: Array, variance: Array, log_deviation: Array) -> tuple[Array, Array]:
-            deviation = jnp.exp(log_deviation)
-            logs = expected_log_probabilities(deviation * mean, deviation**2 * (variance + missed[:, None]))
-            return logsumexp(logs + evidence, axis=1).sum(), logs
-
-        (first, by_variance, pull), logs = jax.grad(fit, (0, 1, 2), has_aux=True)(
-            cavity_mean - margins, cavity_variance, jnp.full((len(points), 1), jnp.log(old.deviation))
-        )
-        # A Gaussian expectation obeys the heat equation, which gives the curvature from first derivatives.
-        bend = jnp.clip(first**2 - 2 * by_variance, 0, 0.99 / (cavity_variance + 1e-12))
-        precision = bend / (1 - bend * cavity_variance)
-        shift = (first + cavity_mean * bend) / (1 - bend * cavity_variance)
-        # The share of rows that pull either way sets the step, which needs no scale of its own.
-        step = learn * 1.5 * (weights @ pull[:, 0]) / (weights @ jnp.abs(pull[:, 0]) + 1e-9)
-        deviation = jnp.clip(old.deviation * jnp.exp(jnp.clip(step, -0.4, 0.4)), 0.3, SHARPEST)
-        change = (jnp.abs(jnp.exp(logs) - jnp.exp(old.logs)).max(axis=1) * (weights > 0)).max()
-        return _Sweep(
-            old.precision + _DAMPING * (precision - old.precision),
-            old.shift + _DAMPING * (shift - old.shift),
-            jnp.where(learn > 0, deviation, old.deviation),
-            mean,
-            root,
-            (cavity_mean, cavity_variance + missed[:, None]),
-            logs,
-            change,
-            old.count + 1,
-        )
-
-    empty = jnp.zeros((functions, size)), jnp.zeros((functions, size, size)), (shift, shift), evidence
-    last = jax.lax.while_loop(
-        lambda state: (state.count < sweeps) & ((state.change > tolerance) | (state.count < 3)),
-        sweep,
-        _Sweep(precision, shift, deviation, *empty, jnp.inf, 0),
-    )
-    mean, variance = last.cavity
-    return last._replace(logs=expected_log_probabilities(last.deviation * mean, last.deviation**2 * variance))
+# The sweeps end when no row's probabilities move by more than this.
+_SETTLED = 0.01
+_NEGLIGIBLE_PRECISION = 1e-5
 
 
 @dataclass(frozen=True)
@@ -173,14 +105,49 @@ def fit_gate(
 
     A row's likelihood is met only once the gating functions clear its `margins`, in those deviations.
     """
-    count = len(rows.points)
-    capacity = 128 if count <= 128 else bucket(count, 512)
-    padded = tuple(pad(array, capacity) for array in (*vars(rows).values(), margins))
-    last = to_numpy(_propagate(basis, padded, float(deviation), float(learn), sweeps, 0.01))
-    extra = 1 + rows.points.shape[1]
-    mean = last.deviation * np.pad(last.mean, [(0, 0), (0, extra)])
-    root = last.deviation * np.pad(last.root, [(0, 0), (0, extra), (0, extra)])
-    variance = np.pad(np.full(last.mean.shape, last.deviation**2), [(0, 0), (0, extra)])
-    gp = SparseGP(basis, np.zeros_like(mean), variance, mean, root)
-    fitted = GateRows(rows.points, rows.evidence, rows.weights, last.precision[:count], last.shift[:count])
-    return GateFit(gp, fitted, last.logs[:count])
+    features, missed = basis.features(rows.points)
+    # Spare inducing points have no features, and their weights stay at the prior.
+    used = int(basis.active.sum())
+    features, missed, weights = np.ascontiguousarray(features[:used].T), missed[:, None], rows.weights
+    precision, shift, logs = rows.precision, rows.shift, rows.evidence
+    for sweep in range(sweeps):
+        mean, whiteners, variance = _posterior(features, weights[:, None] * precision, weights[:, None] * shift)
+        # The cavity is the posterior at each row with its own site left out.
+        kept = np.maximum(1 - precision * variance, 1e-6)
+        cavity_mean, cavity_variance = (features @ mean.T - variance * shift) / kept, variance / kept
+        moments, before = (deviation * (cavity_mean - margins), deviation**2 * (cavity_variance + missed)), logs
+        logs, by_mean, by_variance = likelihood_slopes(*moments, rows.evidence)
+        # A Gaussian expectation obeys the heat equation, which gives the curvature from first derivatives.
+        bend = np.clip(deviation**2 * (by_mean**2 - 2 * by_variance), 0, 0.99 / (cavity_variance + 1e-12))
+        precision = precision + _DAMPING * (bend / (1 - bend * cavity_variance) - precision)
+        shift = shift + _DAMPING * ((deviation * by_mean + cavity_mean * bend) / (1 - bend * cavity_variance) - shift)
+        if learn:
+            # The share of rows that pull either way sets the step, which needs no scale of its own.
+            pull = (moments[0] * by_mean + 2 * moments[1] * by_variance).sum(axis=1)
+            step = 1.5 * (weights @ pull) / (weights @ np.abs(pull) + 1e-9)
+            deviation = float(np.clip(deviation * np.exp(np.clip(step, -0.4, 0.4)), 0.3, SHARPEST))
+        if sweep >= 2 and np.abs(np.exp(logs) - np.exp(before))[weights > 0].max(initial=0) <= _SETTLED:
+            break
+    width = basis.size + 1 + rows.points.shape[1]
+    prior = np.tile(deviation * (np.arange(width) < basis.size), (len(mean), 1))
+    root = prior[:, None] * np.eye(width)
+    root[:, :used, :used] = deviation * whiteners.mT
+    return GateFit(
+        SparseGP(basis, 0 * prior, prior**2, deviation * np.pad(mean, [(0, 0), (0, width - used)]), root),
+        GateRows(rows.points, rows.evidence, weights, precision, shift),
+        expected_log_probabilities(deviation * cavity_mean, deviation**2 * (cavity_variance + missed)),
+    )
+
+
+def _posterior(features: Floats, precisions: Floats, shifts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Given the sites: each function's mean weights, their whitener, and its variance at each row."""
+    means, whiteners, variances = [], [], []
+    for precision, shift in zip(precisions.T, shifts.T):
+        # Most rows lie deep in their mode, and their sites say next to nothing.
+        telling = precision > _NEGLIGIBLE_PRECISION
+        rooted = features[telling] * np.sqrt(precision[telling, None])
+        whiteners.append(whitener := inverse_cholesky(np.eye(features.shape[1]) + rooted.T @ rooted))
+        means.append(whitener @ (shift @ features) @ whitener)
+        spread = strmm(1.0, whitener, features.T, lower=1)  # A site needs its variance only to single precision.
+        variances.append(np.vecdot(spread.T, spread.T))
+    return np.array(means), np.array(whiteners), np.column_stack(variances).astype(float)

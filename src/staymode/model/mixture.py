@@ -18,12 +18,10 @@ from staymode.model.scaling import Scaling
 from staymode.model.search import Trial
 from staymode.model.softmax import accurate_log_probabilities
 from staymode.model.survey import Survey
-from staymode.numerics.blocking import by_chunks, map_rows
-from staymode.numerics.compiling import compiled
+from staymode.numerics.blocking import by_chunks, by_rows
 from staymode.numerics.runtime import Array, numerical
 
 
-@compiled
 def _gate_rows(gate: Compact, points: Array) -> tuple[Array, Array, Array]:
     mean, variance = gate.predict(points)
     return mean, variance, accurate_log_probabilities(mean, variance)
@@ -166,7 +164,7 @@ class Mixture:
         if self.gate is None:
             return nothing, nothing, nothing
         points = self.scaling.features(x[:, : self.scaling.present])[:, self.gate.columns]
-        mean, variance, logs = map_rows(_gate_rows, self.gate.compact, points)
+        mean, variance, logs = by_rows(_gate_rows, self.gate.compact, points)
         return mean, variance, logs if self.modes > 1 else nothing
 
     @numerical
@@ -181,7 +179,20 @@ class Mixture:
         return mean, variance
 
     def _explain(self, x: Floats, y: Floats, *, outlier_share: float) -> tuple[Floats, Floats]:
-        y, (means, variances), joint = self.scaling.outputs(y), self._expert_moments(x), self.log_mode_probabilities(x)
+        return self._explained(y, *self._expert_moments(x), self.log_mode_probabilities(x), outlier_share)
+
+    def log_density(self, prediction: Prediction, y: Floats) -> Floats:
+        """As `explain` gives it, for rows whose `prediction` is at hand."""
+        means = self.scaling.outputs(prediction.expert_means)
+        variances = prediction.expert_variances / self.scaling.output_scale**2
+        return self._explained(y, means, variances, np.log(prediction.mode_probabilities + 1e-300), self.outlier_share)[
+            0
+        ]
+
+    def _explained(
+        self, y: Floats, means: Floats, variances: Floats, joint: Floats, outlier_share: float
+    ) -> tuple[Floats, Floats]:
+        y = self.scaling.outputs(y)
         for k, expert in enumerate(self.experts):
             joint[:, k] += expert.log_density(y - means[:, k], variances[:, k])
         densities, responsibilities = outliers.mix(joint, y, outlier_share)

@@ -12,9 +12,8 @@ from staymode.data import Floats, Transitions
 from staymode.gp.sparse import SparseGP
 from staymode.model.gate_fit import GateRows, fit_gate, gate_basis
 from staymode.model.mixture import Mixture
-from staymode.model.reach import reach
+from staymode.model.patches import room_for_a_patch
 from staymode.model.survey import margins
-from staymode.numerics.points import cells, directions
 from staymode.numerics.runtime import numerical
 
 # The smallest unsafe patch that is resolved, as a share of each state's range, in one or two states and in three.
@@ -44,11 +43,8 @@ class Safety:
         """
         resolution = self.gp.basis.lengthscales
         flagged = self.rows.points[self.rows.evidence.argmax(axis=1) == 1]
-        # Doubts come by the thousand at a few spots, so each spot is probed once.
-        _, firsts, spots = np.unique(cells(points / resolution, 0.05), return_index=True, return_inverse=True)
-        centres = points[firsts, None] / resolution + reach(resolution) * directions(len(resolution))
-        room = (KDTree(self.rows.points / resolution).query(centres)[0] > reach(resolution)).any(axis=1)
-        return room[spots] | (KDTree(flagged / resolution).query(points / resolution)[0] < 1)
+        room = room_for_a_patch(KDTree(self.rows.points / resolution), points / resolution)
+        return room | (KDTree(flagged / resolution).query(points / resolution)[0] < 1)
 
     def clearance(self, states: Floats) -> Floats:
         """How far (N, D) scaled states are from ground that may be unsafe. Planners steer by it."""

@@ -4,12 +4,11 @@ A softmax picks the class whose value is highest once each has Gumbel noise adde
 ∫ Π Fⱼ(t) d log Fₖ(t), where Fⱼ is the distribution function of class j's noisy value.
 """
 
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfc
 
 from staymode.model.gate import expected_log_probabilities
-from staymode.numerics.runtime import Array
+from staymode.numerics.functions import erfc
+from staymode.numerics.runtime import Array, namespace
 
 # The weights, means and deviations of three Gaussians whose mixture is within 0.004 of Gumbel's distribution.
 _GUMBEL = np.array([(0.375, -0.321, 0.621), (0.472, 0.732, 0.899), (0.153, 2.263, 1.479)])
@@ -21,18 +20,18 @@ _TAIL = 1e-3
 
 def accurate_log_probabilities(mean: Array, variance: Array) -> Array:
     """`expected_log_probabilities` of (N, functions) values, to within 0.01 however unequal their variances."""
-    rough = expected_log_probabilities(mean, variance)
+    xp, rough = namespace(mean), expected_log_probabilities(mean, variance)
     if mean.shape[-1] == 1:
         return rough
-    nodes = (mean + np.euler_gamma)[..., None] + jnp.sqrt(variance + np.pi**2 / 6)[..., None] * _NODES
-    nodes = jnp.sort(nodes.reshape(len(mean), -1), axis=1)[:, :, None]
+    nodes = (mean + np.euler_gamma)[..., None] + xp.sqrt(variance + np.pi**2 / 6)[..., None] * _NODES
+    nodes = xp.sort(nodes.reshape(len(mean), mean.shape[1] * len(_NODES)), axis=1)[:, :, None]
     below = sum(
-        weight * erfc((mean[:, None] + centre - nodes) / jnp.sqrt(2 * (variance[:, None] + deviation**2))) / 2
+        weight * erfc((mean[:, None] + centre - nodes) / xp.sqrt(2 * (variance[:, None] + deviation**2))) / 2
         for weight, centre, deviation in _GUMBEL
     )
-    logs = jnp.pad(jnp.log(jnp.maximum(below, 1e-12)), [(0, 0), (0, 1), (0, 0)])
+    logs = xp.pad(xp.log(xp.maximum(below, 1e-12)), [(0, 0), (0, 1), (0, 0)])
     # Between two nodes the highest value's mass is shared out as the classes' log F rise, which is exact for Gumbels.
-    mass, rises = jnp.diff(jnp.exp(logs.sum(axis=2)), axis=1), jnp.diff(logs, axis=1).clip(0) + 1e-300
+    mass, rises = xp.diff(xp.exp(logs.sum(axis=2)), axis=1), xp.diff(logs, axis=1).clip(0) + 1e-300
     chances = ((mass / rises.sum(axis=2))[..., None] * rises).sum(axis=1)
-    chances = jnp.where(jnp.maximum(chances, jnp.exp(rough)) < _TAIL, rough, jnp.log(jnp.maximum(chances, 1e-300)))
-    return chances - jnp.log(jnp.exp(chances).sum(axis=1, keepdims=True))
+    chances = xp.where(xp.maximum(chances, xp.exp(rough)) < _TAIL, rough, xp.log(xp.maximum(chances, 1e-300)))
+    return chances - xp.log(xp.exp(chances).sum(axis=1, keepdims=True))

@@ -34,16 +34,17 @@ class Survey:
     territorial: bool
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def tree(self) -> KDTree:
+        """Of the rows and then the hazards, in resolutions."""
         return KDTree(np.vstack([self.rows.points, clustered(self.unexplained, self.resolution)]) / self.resolution)
 
     def gaps(self, points: Floats) -> Floats:
         """The distance to the nearest row, as a share of the distance that a row vouches for."""
-        return self._tree.query(points / self.resolution)[0] / reach(self.resolution)
+        return self.tree.query(points / self.resolution)[0] / reach(self.resolution)
 
     def mode_seen(self, points: Floats) -> Array:
         """The mode of the nearest row, or `UNSEEN` if a patch could hide between here and every row."""
-        nearest = self._tree.query(points / self.resolution, distance_upper_bound=reach(self.resolution))[1]
+        nearest = self.tree.query(points / self.resolution, distance_upper_bound=reach(self.resolution))[1]
         return np.append(self.modes, UNSEEN)[np.minimum(nearest, len(self.modes))]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -19,8 +20,9 @@ from staymode.model.safety import Safety, updated_safety
 from staymode.model.summary import Summary, summarise
 from staymode.model.survey import UNSEEN
 from staymode.model.updating import update_mixture
-from staymode.numerics.blocking import by_chunks
-from staymode.numerics.runtime import Array, numerical
+from staymode.numerics.blocking import by_chunks, map_rows
+from staymode.numerics.compiling import compiled
+from staymode.numerics.runtime import Array, namespace, numerical
 
 Nominal = Callable[[Array, Array], Array]
 
@@ -122,6 +124,13 @@ class Model:
         """
         steps, owners = self._as_steps(data)
         return self.mixture.explain(*self.rows(steps))[0][owners]
+
+    def assess(self, data: Transitions) -> tuple[Prediction, Floats]:
+        """For each of `steps(data)`, its prediction from the rows before it and its `log_density`, in one pass."""
+        x, y = self.rows(data)
+        prediction = self.mixture.predict(x)
+        means = prediction.expert_means + _baseline(x, self.schema, self.nominal)[:, None]
+        return replace(prediction, expert_means=means), self.mixture.log_density(prediction, y)
 
     def responsibilities(self, data: Transitions) -> Floats:
         """Which mode made each transition, given its outcome too: (N, K)."""
@@ -281,10 +290,22 @@ def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats
     if nominal is None:
         return states
     try:
-        expected = np.array(jax.vmap(nominal)(jax.numpy.asarray(states), rest[:, : len(schema.control)]))
+        expected = known_next_states(nominal, states, rest[:, : len(schema.control)])
     except jax.errors.JAXTypeError:
         raise InputError("nominal must be written with jax.numpy, so that plans can differentiate it.") from None
     return as_rows("nominal's result", expected, states.shape[1])
+
+
+def known_next_states(nominal: Nominal, states: Array, controls: Array) -> Array:
+    """The user's function for (N, ·) rows, in compiled code or outside it."""
+    if namespace(states, controls) is np:
+        return map_rows(partial(_compiled_nominal, nominal=nominal), (), states, controls)
+    return jax.vmap(nominal)(states, controls)
+
+
+@compiled
+def _compiled_nominal(_: tuple[()], states: Array, controls: Array, *, nominal: Nominal) -> Array:
+    return known_next_states(nominal, states, controls)
 
 
 def known_step(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats:

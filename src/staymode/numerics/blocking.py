@@ -6,10 +6,15 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
 
 T = TypeVar("T")
 
+# NumPy takes so many rows at a time, whose temporary arrays stay in the processor's cache.
+CACHED_ROWS = 512
+# Past so many rows, compiling a formula takes less time than it saves.
+_WORTH_COMPILING = 2**15
 _BLOCK_SIZES = (128, 1024, 4096)
 _CHUNK = 2**16
 
@@ -28,22 +33,28 @@ def pad(array: Array, rows: int) -> Array:
     return padded
 
 
-def block_size(rows: int) -> int:
-    return _BLOCK_SIZES[(rows > 256) + (rows > 32_768)]
-
-
 def blocks(*arrays: Array, size: int | None = None) -> Iterator[list[Array]]:
-    """The arrays' rows in zero-padded blocks of one size, so that memory doesn't grow with their length."""
+    """The arrays' rows in zero-padded blocks of one size, so that few shapes are compiled."""
     rows = len(arrays[0])
-    size = size or block_size(rows)
+    size = size or _BLOCK_SIZES[(rows > 256) + (rows > _WORTH_COMPILING)]
     for first in range(0, max(rows, 1), size):
         yield [pad(array[first : first + size], size) for array in arrays]
 
 
 def map_rows(function: Callable[..., T], shared: Any, *arrays: Array) -> T:
-    """`function(shared, *arrays)` block by block, as NumPy. Each output has one row per input row."""
+    """A compiled `function(shared, *arrays)` block by block, as NumPy. Each output has one row per input row."""
     shared = jax.device_put(shared)
     return joined([function(shared, *block) for block in blocks(*arrays)], len(arrays[0]))
+
+
+def by_rows(formula: Callable[..., T], shared: Any, *arrays: Array) -> T:
+    """`map_rows` for a formula that NumPy can run too. It is compiled only for very many rows."""
+    if (rows := len(arrays[0])) > _WORTH_COMPILING:
+        return map_rows(compiled(formula), shared, *arrays)
+    firsts = range(0, max(rows, 1), CACHED_ROWS)
+    return joined(
+        [formula(shared, *(array[first : first + CACHED_ROWS] for array in arrays)) for first in firsts], rows
+    )
 
 
 def windows(steps: T, size: int) -> list[tuple[T, Array]]:

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 # JAX 0.10's older code generator compiles in half the time, to code that is as fast. Later releases lack it.
 _OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 _config: Any = jax.config
 _folder: Path | None = None
@@ -40,7 +41,8 @@ def keep_traces(folder: Path) -> None:
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """Compile `function` for each shape of its arguments and each value of its keyword-only ones.
 
-    Compiled code can't call the result, only the plain function.
+    Compiled code can't call the result, only the plain function. A call with `optimise=False` compiles in under half
+    the time, to code that takes up to twice as long, which pays unless it is to run thousands of times.
     """
 
     @functools.wraps(function)
@@ -50,8 +52,13 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def bound(function: Callable[..., T], *fixed: Any) -> Callable[..., T]:
+    """`compiled(function)` with its first arguments given, and already on the device, for a call that must be quick."""
+    return functools.partial(_jitted(function, _config.jax_default_device), *jax.device_put(fixed))
+
+
 @functools.cache
-def _jitted(function: Callable[..., Any], device: Any, **static: Any) -> Callable[..., Any]:
+def _jitted(function: Callable[..., Any], device: Any, optimise: bool = True, **static: Any) -> Callable[..., Any]:
     plain = functools.partial(function, **static)
 
     def traced(*args: Any) -> Any:
@@ -65,7 +72,8 @@ def _jitted(function: Callable[..., Any], device: Any, **static: Any) -> Callabl
 
     traced.__name__ = function.__name__
     # With the device named, NumPy's arrays and earlier calls' results share one compilation.
-    return jax.jit(traced, in_shardings=jax.device_put(0).sharding, compiler_options=_OPTIONS)
+    options = _OPTIONS | ({} if optimise else _UNOPTIMISED)
+    return jax.jit(traced, in_shardings=jax.device_put(0).sharding, compiler_options=options)
 
 
 def _outline(tree: Any) -> Any:

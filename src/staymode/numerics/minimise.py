@@ -1,56 +1,50 @@
-"""BFGS that stays on the device.
-
-The objective is traced at one place only, which compiles several times sooner than a Wolfe line search.
-"""
+"""SciPy's L-BFGS-B, told the curvature and when a gain is too small to matter."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
+import numpy as np
+from scipy import optimize
 
-from staymode.numerics.runtime import Array
+from staymode.data import Floats
 
-_LONGEST_MOVE = 2.0
-
-
-class _State(NamedTuple):
-    x: Array
-    value: Array
-    gradient: Array
-    inverse_hessian: Array
-    length: Array
-    evaluations: Array
-    calm: Array
+# No coordinate moves farther than this, so that a logarithm's exponential stays finite.
+_FARTHEST = 20.0
 
 
 def minimise(
-    objective: Callable[[Array], Array], start: Array, curvature: Array, budget: Array, tolerance: float
-) -> tuple[Array, Array]:
-    """The best point within `budget` evaluations, and its value.
+    objective: Callable[[Floats], tuple[float, Floats]], start: Floats, curvature: Floats, budget: int, tolerance: float
+) -> tuple[Floats, float]:
+    """The best point after about `budget` evaluations of the objective's value and gradient, and the value there.
 
     `curvature` guesses the Hessian's diagonal; an infinite entry freezes that coordinate. The search stops
-    once three steps running each gain less than `tolerance`.
+    once two steps running have gained less than `tolerance` each.
     """
+    scale, values = np.sqrt(0.5 / curvature), [np.inf, np.inf]
+    # The first move is then Newton's for that curvature, but never far.
+    first, gradient = objective(start)
+    size = max(1.0, np.abs(scale**2 * gradient).max() / 2)
 
-    def step(state: _State) -> _State:
-        direction = -state.inverse_hessian @ state.gradient
-        move = state.length * direction / jnp.maximum(1, jnp.abs(direction).max() / _LONGEST_MOVE)
-        value, gradient = jax.value_and_grad(objective)(state.x + move)
-        change = gradient - state.gradient
-        bend = move @ change
-        projector = jnp.eye(len(start)) - jnp.outer(move, change) / bend
-        updated = projector @ state.inverse_hessian @ projector.T + jnp.outer(move, move) / bend
-        inverse_hessian = jnp.where(bend > 1e-12, updated, 2 * state.inverse_hessian)
-        calm = jnp.where(state.value - value < tolerance, state.calm + 1, 0)
-        accepted = _State(state.x + move, value, gradient, inverse_hessian, 1.0, state.evaluations + 1, calm)
-        rejected = state._replace(length=0.3 * state.length, evaluations=state.evaluations + 1)
-        better = (value <= state.value) & jnp.isfinite(value + gradient.sum())
-        return jax.tree.map(lambda a, b: jnp.where(better, a, b), accepted, rejected)
+    def scaled(move: Floats) -> tuple[float, Floats]:
+        with np.errstate(all="ignore"):
+            value, slope = objective(start + scale * move) if move.any() else (first, gradient)
+        return (
+            (value / size, scale * slope / size) if np.isfinite(value + slope.sum()) else (first / size + 1, 0 * move)
+        )
 
-    def unfinished(state: _State) -> Array:
-        return (state.evaluations < budget) & (state.calm < 3) & (state.length > 1e-3)
+    def stop(intermediate_result: optimize.OptimizeResult) -> None:
+        values.append(size * intermediate_result.fun)
+        if -np.diff(values[-3:]).min() < tolerance:
+            raise StopIteration
 
-    first = _State(start, jnp.inf, jnp.zeros_like(start), jnp.diag(0.5 / curvature), 1.0, 0, 0)
-    last = jax.lax.while_loop(unfinished, step, first)
-    return last.x, last.value
+    values[-1], reach = first, _FARTHEST / np.maximum(scale, 1e-9)
+    options = {"maxfun": budget, "ftol": 0, "gtol": 0}
+    found = optimize.minimize(
+        scaled,
+        0 * start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(-reach, reach),
+        callback=stop,
+        options=options,
+    )
+    return start + scale * found.x, size * found.fun

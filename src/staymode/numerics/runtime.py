@@ -113,4 +113,4 @@ def to_numpy(tree: T) -> T:
 
 def namespace(*arrays: Array) -> Any:
     """NumPy for NumPy's arrays, so that a formula shared with compiled code compiles nothing outside it."""
-    return np if all(isinstance(array, np.ndarray) for array in arrays) else jax.numpy
+    return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np

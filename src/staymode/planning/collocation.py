@@ -12,7 +12,7 @@ from staymode.data import Floats
 from staymode.numerics.blocking import map_rows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.minimise import minimise
-from staymode.numerics.runtime import Array
+from staymode.numerics.runtime import Array, to_numpy
 from staymode.planning.roadmap import along
 
 # metric(parameters, (N, d) points) -> (N, d, d)
@@ -38,17 +38,11 @@ def squared_lengths(parameters: Any, path: Array, *, metric: Metric) -> Array:
     return jnp.einsum("ni,nij,nj->n", moves, metric(parameters, path[:-1] + moves / 2), moves)
 
 
-_squared_lengths = compiled(squared_lengths)
-
-
 @compiled
-def _relax(parameters: Any, line: Array, waves: Array, *, metric: Metric) -> Array:
-    def log_energy(flat: Array) -> Array:
-        path = line + _SINES @ flat.reshape(waves.shape)
-        return jnp.log(squared_lengths(parameters, path, metric=metric).sum() + 1e-12)
-
-    best, _ = minimise(log_energy, waves.ravel(), jnp.full(waves.size, 2.0), 150, 1e-5)
-    return line + _SINES @ best.reshape(waves.shape)
+def _energy_slope(parameters: Any, path: Array, *, metric: Metric) -> tuple[Array, Array]:
+    """The `squared_lengths`, and the slope of their sum in the path."""
+    squares, pull_back = jax.vjp(partial(squared_lengths, parameters, metric=metric), path)
+    return squares, pull_back(jnp.ones_like(squares))[0]
 
 
 def geodesic(
@@ -65,14 +59,22 @@ def geodesic(
     line = guess[0] + _TIMES[:, None] * (guess[-1] - guess[0])
 
     def lengths(path: Floats) -> Floats:
-        return np.sqrt(np.array(_squared_lengths(parameters, path, metric=metric))) + 1e-12
+        return np.sqrt(np.array(_energy_slope(parameters, path, metric=metric, optimise=False)[0])) + 1e-12
+
+    def log_energy(waves: Floats) -> tuple[float, Floats]:
+        squares, slope = to_numpy(
+            _energy_slope(parameters, line + _SINES @ waves.reshape(-1, size), metric=metric, optimise=False)
+        )
+        energy = squares.sum() + 1e-12
+        return np.log(energy), (_SINES.T @ slope).ravel() / energy
 
     marks = np.append(0, lengths(along(guess, _TIMES)).cumsum())
     steady = along(guess, np.interp(_TIMES * marks[-1], marks, _TIMES))
-    relaxed = np.array(_relax(parameters, line, np.linalg.lstsq(_SINES, steady - line)[0], metric=metric))
+    waves = np.linalg.lstsq(_SINES, steady - line)[0].ravel()
+    relaxed = line + _SINES @ minimise(log_energy, waves, np.full(waves.size, 2.0), 150, 1e-5)[0].reshape(-1, size)
 
     def field(_: Floats, z: Floats) -> Floats:
-        bends = map_rows(partial(_acceleration, metric=metric), parameters, z[:size].T, z[size:].T)
+        bends = map_rows(partial(_acceleration, metric=metric, optimise=False), parameters, z[:size].T, z[size:].T)
         return np.vstack([z[size:], bends.T])
 
     def boundary(first: Floats, last: Floats) -> Floats:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from staymode.model.reach import unseen_odds
+from staymode.numerics.functions import softplus
 from staymode.numerics.runtime import Array
 from staymode.planning.metric import metric
 from staymode.problem import Objective, Stages
@@ -29,8 +30,9 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
     cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + stage.stillness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
-    passed = objective.covered.normals @ dynamics.hull_points(state, control, after) - stage.bounds
-    cost += objective.hull * jnp.where(passed > 0, passed**2, 0).sum()
+    if objective.covered is not None:
+        passed = objective.covered.normals @ dynamics.hull_points(state, control, after) - stage.bounds
+        cost += objective.hull * jnp.where(passed > 0, passed**2, 0).sum()
     return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 
 
@@ -45,13 +47,17 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
         -1, len(dynamics.gate.columns)
     )
     move = (dynamics.gate_points(after, control) - dynamics.gate_points(state, control)).reshape(points.shape)
-    log_odds = dynamics.log_odds(points, jnp.repeat(stages.spreads, len(_ALONG), axis=0))
+    if objective.odds is None:
+        log_odds = dynamics.log_odds(points, jnp.repeat(stages.spreads, len(_ALONG), axis=0))
+    else:
+        log_odds = objective.odds.at(points)
     # A long step meets more of the gate's independent stretches than a short one.
     exposure = jnp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
-    terms = objective.risk * exposure * jax.nn.softplus(-log_odds)
-    located = dynamics.features(state + _ALONG[:, None] * (after - state), control)[..., objective.covered.columns]
-    unseen = unseen_odds(located / objective.covered.resolution, stages.anchors[:, None]).ravel()
-    terms += objective.coverage * exposure * jax.nn.softplus(unseen)
+    terms = objective.risk * exposure * softplus(-log_odds)
+    if (covered := objective.covered) is not None:
+        located = dynamics.features(state + _ALONG[:, None] * (after - state), control)[..., covered.columns]
+        unseen = unseen_odds(located / covered.resolution, stages.anchors[:, None]).ravel()
+        terms += objective.coverage * exposure * softplus(unseen)
     terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
     if objective.metric_weight is not None:
         tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.risk_aversion)
@@ -62,10 +68,12 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
         wanted, weight = stages.clearances[name].T[..., None]
         shortfall = wanted - margin.at(dynamics, on_the_way, jnp.broadcast_to(control, (2, *control.shape)))
         terms += (weight * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
-    state, control, _ = _split(copies[:, -1], dynamics.state_dim)
-    doubt = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
-    noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
-    doubts = objective.epistemic * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
+    doubts = np.zeros((steps, 1))
+    if objective.epistemic is not None:
+        state, control, _ = _split(copies[:, -1], dynamics.state_dim)
+        doubt = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
+        noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
+        doubts = objective.epistemic * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
     return stages.care[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
 
 

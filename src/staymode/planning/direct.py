@@ -8,15 +8,12 @@ import numpy as np
 from scipy.special import logit
 
 from staymode.data import Floats
-from staymode.numerics.blocking import map_rows
-from staymode.numerics.compiling import compiled
 from staymode.planning.metric import checked_weight
 from staymode.planning.problem import Problem
 from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import improve, with_feedback
 from staymode.planning.waypoints import through_waypoints
 from staymode.problem import InMode, Objective, UncertainPath, impose, tracking_objective
-from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.propagation import moments
 
@@ -144,9 +141,6 @@ def policy_for(problem: Problem, solution: Solution) -> Policy:
     return Policy.open_loop(problem.setting, solution.controls)
 
 
-expected_step = compiled(Dynamics.step)
-
-
 def _optimise(problem: Problem, objective: Objective, first: Floats, gaussian: bool = False) -> Draft:
     """Alternate between propagating the uncertainty along the path and improving the path under it."""
     setting, ends = problem.setting, np.vstack([problem.setting.origin, problem.target, problem.via])
@@ -164,7 +158,7 @@ def _optimise(problem: Problem, objective: Objective, first: Floats, gaussian: b
         objective = impose(problem.constraints, objective, path, problem.multipliers)
         if problem.propagation != "linearised":
             full = setting.with_memory(means, solution.controls)
-            expected = map_rows(expected_step, setting.dynamics, full[:-1], solution.controls)
+            expected = setting.host.step(full[:-1], solution.controls)
             objective = objective.staged(offsets=means[1:] - expected)
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.

@@ -12,7 +12,7 @@ from staymode.planning.direct import Draft, Energy, Method, mode_weight, policy_
 from staymode.planning.metric import checked_weight, metric
 from staymode.planning.problem import Problem
 from staymode.planning.tracking import follow, improve
-from staymode.problem import Objective, embedding, gate_spreads, route_axes
+from staymode.problem import Objective, gate_spreads, route_axes
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.propagation import moments
 
@@ -36,7 +36,7 @@ class Manifold:
         controls = jnp.tile(self.control, (len(x), 1))
         points = self.dynamics.gate_points(states, controls)
         log_odds = self.dynamics.log_odds(points, jnp.tile(self.spread, (len(x), 1, 1)))
-        lift = embedding(self.dynamics, states, controls)[:, :, self.axes]
+        lift = self.dynamics.gate_slopes(states)[:, :, self.axes]
         return (
             jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds, self.risk_aversion) @ lift
         )
@@ -69,7 +69,7 @@ class Geodesic(Method):
         if gated and len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
             policy = policy_for(problem, improve(setting, quadratic_objective(problem), first, 0))
             means, covariances = moments(setting, policy, problem.propagation, problem.seed)
-            spread = gate_spreads(setting, means[1:], first, covariances[1:]).mean(axis=0)
+            spread = gate_spreads(setting, means[1:], covariances[1:]).mean(axis=0)
             manifold = Manifold(
                 setting.dynamics,
                 axes,

@@ -13,7 +13,6 @@ from staymode.numerics.blocking import map_rows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array, numerical
 from staymode.planning.metric import checked_weight, gate_metric, metric
-from staymode.problem import embedding
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.setting import Desired, Setting
 
@@ -49,7 +48,7 @@ class Geometry:
 @compiled
 def _at(shared: tuple[Dynamics, Array, Array], states: Array, controls: Array) -> tuple[Array, ...]:
     dynamics, scale, weight = shared
-    points, lift = dynamics.gate_points(states, controls), embedding(dynamics, states, controls) / scale
+    points, lift = dynamics.gate_points(states, controls), dynamics.gate_slopes(states) / scale
     mean, covariance = jacobian_posterior(dynamics.gate.gp, points)
     tensors = (
         gate_metric(dynamics, points, weight),

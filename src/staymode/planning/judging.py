@@ -8,9 +8,6 @@ from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.whole_path import assess
 from staymode.data import Floats
 from staymode.model.gate import log_probabilities
-from staymode.numerics.blocking import map_rows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array
 from staymode.obstacles.constraint import names_of
 from staymode.planning.direct import Draft, policy_for
 from staymode.planning.problem import Problem
@@ -106,7 +103,7 @@ def _failure(problem: Problem, policy: Policy, certificate: Certificate, path: F
         return failure(Reason.IMPRECISE, problem.horizon, states[-1], problem.feedback)
     if certificate.certified and problem.step_risk is not None:
         means, covariances = moments(setting, policy, problem.propagation, problem.seed)
-        spreads = gate_spreads(setting, means[1:], policy.controls, covariances[1:], blur=0)
+        spreads = gate_spreads(setting, means[1:], covariances[1:], blur=0)
         risks = expit(-log_odds(setting, means[1:], policy.controls, spreads))
         if risks.max() > problem.step_risk:
             return Failure(Reason.STEP_RISK, int(risks.argmax()) + 1, states[risks.argmax() + 1])
@@ -120,13 +117,8 @@ def _indicators(setting: Setting, states: Floats, controls: Floats, certificate:
     mean, variance, _ = setting.model.mixture.gating(inputs)
     desired = list(setting.desired)
     return {
-        "mode_probability": float(np.exp(map_rows(_log_probabilities, (), mean))[:, desired].sum()),
+        "mode_probability": float(np.exp(log_probabilities(mean))[:, desired].sum()),
         "mode_probability_with_uncertainty": float(certificate.step_probabilities.sum()),
         "state_variance": float((certificate.deviations**2).sum()),
         "gating_variance": float(variance[:, desired if variance.shape[1] > 1 else [0]].mean(axis=1).sum()),
     }
-
-
-@compiled
-def _log_probabilities(_: tuple[()], values: Array) -> Array:
-    return log_probabilities(values)

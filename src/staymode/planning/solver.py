@@ -10,7 +10,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
 
 from staymode.data import Floats
 from staymode.numerics.blocking import joined, windows
@@ -25,6 +24,7 @@ from staymode.rollout.policy import WINDOW
 _STEP_LENGTHS = np.array([1.0, 0.45, 0.12])
 # The factor on the damping when that step length wins.
 _DAMPING_CHANGES = (0.25, 1.0, 4.0)
+_FIRST_DAMPING = 1e-3
 
 
 class Solution(NamedTuple):
@@ -65,7 +65,14 @@ def _linearise(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array, A
     return jax.vmap(jax.jacfwd(step))(z[:, :-size])
 
 
-@compiled
+def _solved(matrix: Array, right: Array) -> Array:
+    """matrix⁻¹ · right, for a small positive definite matrix. A call to LAPACK would take longer than the sums."""
+    both = jnp.hstack([matrix, right])
+    for pivot, unit in enumerate(np.eye(len(matrix))):
+        both -= (both[:, pivot] - unit)[:, None] * (both[pivot] / both[pivot, pivot])
+    return both[:, len(matrix) :]
+
+
 def _forward_pass(
     dynamics: Dynamics, objective: Objective, real: Array, law: tuple[Array, ...], first: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], Array]:
@@ -74,7 +81,10 @@ def _forward_pass(
     def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, Array]:
         reference, control, gain, feed_forward, offset, moving = stage
         controls = feedback(
-            control + _STEP_LENGTHS[:, None] * feed_forward, gain, states - reference, objective.control_limits
+            control + _STEP_LENGTHS[: len(states), None] * feed_forward,
+            gain,
+            states - reference,
+            objective.control_limits,
         )
         after = jnp.where(moving, dynamics.moved(states, controls, dynamics.step(states, controls) + offset), states)
         return after, jnp.hstack([states, controls, after])
@@ -84,7 +94,6 @@ def _forward_pass(
     return (last, first[1] + jnp.where(real, costs, 0).sum(axis=1)), z
 
 
-@compiled
 def _backward_pass(
     dynamics: Dynamics, objective: Objective, real: Array, z: Array, damping: Array, value: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], _Law]:
@@ -104,13 +113,13 @@ def _backward_pass(
             curve += 2 * counts * (changing.T * weights) @ changing
         own = curve[size:, size:] + damping * identity
         # Controls that a free step would push past a limit are held there, and the rest solved for again.
-        wanted = -cho_solve((jnp.linalg.cholesky(own), True), slope[size:])
+        wanted = -_solved(own, slope[size:, None])[:, 0]
         capped = jnp.clip(wanted, low - control, high - control)
         free = capped == wanted
         held = jnp.where(free, 0, capped)
         reduced = jnp.where(free[:, None] & free, own, identity)
         pull = free[:, None] * jnp.column_stack([slope[size:] + own @ held, curve[size:, :size]])
-        law = -cho_solve((jnp.linalg.cholesky(reduced), True), pull)
+        law = -_solved(reduced, pull)
         feed_forward, gain = held + law[:, 0], law[:, 1:]
         closed = jnp.vstack([jnp.eye(size), gain])
         value_curve = closed.T @ curve @ closed
@@ -121,6 +130,28 @@ def _backward_pass(
     gradient, hessian = quadratic_model(dynamics, objective, *_costed(dynamics, z, size))
     model = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
     return jax.lax.scan(step, value, (_linearise(dynamics, z, size), *model, real, z[:, :-size]), reverse=True)
+
+
+_compiled_forward, _compiled_backward = compiled(_forward_pass), compiled(_backward_pass)
+
+
+def real_time_iteration(
+    dynamics: Dynamics, objective: Objective, real: Array, start: Array, controls: Array
+) -> tuple[Array, Array, Array]:
+    """One iteration from these controls, for compiled code: the better controls, the next state, and their cost.
+
+    It is the real-time iteration of Diehl et al. (2005), in which each step of MPC improves the last one's answer.
+    """
+    size, count = len(start), len(_STEP_LENGTHS)
+    first = jnp.tile(start, (count, 1)), np.zeros(count)
+    still = np.zeros((len(controls), size)), controls, np.zeros((*controls.shape, size)), np.zeros(controls.shape)
+    (_, costs), paths = _forward_pass(dynamics, objective, real, still, (first[0][:1], first[1][:1]))
+    z = paths[:, 0]
+    law = _backward_pass(dynamics, objective, real, z, _FIRST_DAMPING, (np.zeros(size), np.zeros((size, size))))[1]
+    (_, others), moved = _forward_pass(dynamics, objective, real, (z[:, :size], z[:, size:-size], *law[:2]), first)
+    costs, paths = jnp.append(costs, others), jnp.concatenate([paths, moved], axis=1)
+    best = jnp.where(jnp.isfinite(costs), costs, np.inf).argmin()
+    return paths[:, best, size:-size], paths[0, best, -size:][: dynamics.state_dim], costs[best]
 
 
 class _Passes:
@@ -138,14 +169,14 @@ class _Passes:
         for window, (law, _) in zip(
             self._windows, windows((z[:, :size], z[:, size:-size], gains, feed_forwards), WINDOW)
         ):
-            carry, part = _forward_pass(*window, law, carry)
+            carry, part = _compiled_forward(*window, law, carry, optimise=False)
             parts.append(part)
         return joined(parts, len(z)), np.array(carry[1])
 
     def backward(self, z: Floats, damping: float) -> _Law:
         value, parts = (np.zeros(self._size), np.zeros((self._size, self._size))), []
         for window, (own, _) in zip(self._windows[::-1], windows(z, WINDOW)[::-1]):
-            value, part = _backward_pass(*window, own, damping, value)
+            value, part = _compiled_backward(*window, own, damping, value, optimise=False)
             parts.append(part)
         return joined(parts[::-1], len(z))
 
@@ -156,7 +187,7 @@ def solve(
     """Improve `controls` for at most `budget` iterations, or until one promises under `tolerance` of the cost."""
     passes, size = _Passes(dynamics, objective), len(start)
     held = np.tile(start, (len(controls), 1))
-    z, cost, damping = np.hstack([held, controls, held]), np.inf, 1e-3
+    z, cost, damping = np.hstack([held, controls, held]), np.inf, _FIRST_DAMPING
     gains, feed_forwards = np.zeros((*controls.shape, size)), np.zeros_like(controls)
     # The first pass only flies the controls as they are.
     for iterations in range(budget + 1):

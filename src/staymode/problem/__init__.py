@@ -11,7 +11,7 @@ from staymode.problem.constraints import (
 from staymode.problem.constraints.clearance import Clearance, UsersConstraint
 from staymode.problem.constraints.coverage import OnLoggedGround, WithinHull
 from staymode.problem.constraints.limits import StateLimits
-from staymode.problem.constraints.modes import InMode, embedding, gate_spreads, in_another_mode, log_odds
+from staymode.problem.constraints.modes import InMode, gate_spreads, in_another_mode, log_odds
 from staymode.problem.flights import Flights
 from staymode.problem.objective import Objective, Stages, UserCost, tracking_objective
 from staymode.problem.reasons import Reason
@@ -33,7 +33,6 @@ __all__ = [
     "UsersConstraint",
     "WithinHull",
     "constraints_of",
-    "embedding",
     "gate_spreads",
     "impose",
     "in_another_mode",

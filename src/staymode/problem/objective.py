@@ -11,6 +11,7 @@ from staymode.model.reach import ANCHORS
 from staymode.numerics.runtime import Array, pytree, static
 from staymode.problem.space import limits_around
 from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.field import Field
 from staymode.rollout.setting import Setting
 
 UserCost = Callable[[Array, Array], Array]
@@ -60,7 +61,7 @@ class Covered:
 
 @pytree
 class Objective:
-    """Weights on each kind of cost.
+    """Weights on each kind of cost. What is None is left out of the compiled code.
 
     risk: on −log Pr(desired mode), along the whole path (4.63).
     coverage, hull: on −log Pr(logged ground) along the path, and on the square of passing a side in `covered`.
@@ -69,24 +70,26 @@ class Objective:
     epistemic: on the dynamics' epistemic variance.
     energy: on the Riemannian energy (4.46), with λ as `metric_weight`, None if unused, and this `risk_aversion`.
     rates: the changes of control past which a step pays dearly, or None.
+    odds: the gate's log odds as a table over its features, to be read in place of the gate itself.
     margins: those of obstacles and of the user's constraints, by name.
     """
 
     stages: Stages
     effort: Array
     control_limits: Array
-    covered: Covered
+    covered: Covered | None
     risk: Array = 0.0
     coverage: Array = 0.0
     hull: Array = 0.0
     chance: Array = 0.0
     least_odds: Array = 0.0
     steadiness: Array = 0.0
-    epistemic: Array = 0.0
+    epistemic: Array | None = 0.0
     energy: Array = 0.0
     risk_aversion: Array = 1.0
     metric_weight: Array = None
     rates: Array = None
+    odds: Field | None = None
     margins: dict[str, Margin] = field(default_factory=dict)
     user_cost: UserCost | None = static(default=None)
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from staymode.data import Floats
+from staymode.model.patches import room_for_a_patch
 from staymode.model.reach import FLANK, reach
 from staymode.model.survey import UNSEEN
-from staymode.numerics.points import cells, directions
 from staymode.numerics.runtime import Array
 from staymode.rollout.sampling import Flown
 from staymode.rollout.setting import Setting
@@ -19,7 +18,6 @@ _OVERHANG = 0.05
 # Resolutions. A flight looks beside its path afresh each time it has gone this far, however many steps that takes.
 _LOOKS_EVERY = 0.4
 _MOST_CHECKS = 64
-_MANY_NEIGHBOURS = 32
 
 
 class Sightings(NamedTuple):
@@ -40,6 +38,7 @@ def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng
     points = dynamics.gate_points(on_the_way, flown.controls[step])
     seen = survey.mode_seen(points)
     objects = (seen != UNSEEN) & ~np.isin(seen, setting.desired)
+    seen[setting.unseen_depth(points) > 0] = UNSEEN
     seen[
         survey.mode_seen(points + survey.resolution * _aside(points[firsts] / survey.resolution, rng)[step]) == UNSEEN
     ] = UNSEEN
@@ -57,28 +56,14 @@ def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng
     where = states + np.where(np.isfinite(flown.gate_leaves), flown.gate_leaves, 0)[:, :, None] * moves
     bordering = np.zeros_like(doubted)
     if doubted.any() or objects.any():
-        others = KDTree(_rows_of_patches(setting))
-        objects[objects] = others.query(points[objects] / survey.resolution)[0] < reach(survey.resolution)
+        objects[objects] = setting.patches.distances(points[objects] / survey.resolution) < reach(survey.resolution)
         points = dynamics.gate_points(where[doubted], flown.controls[doubted])
-        bordering[doubted] = others.query(points / survey.resolution)[0] < 1
+        bordering[doubted] = setting.patches.distances(points / survey.resolution) < 1
         doubted[doubted] = bordering[doubted] | _room_for_a_patch(setting, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     bad_state = ~flown.drew_desired | (seen[firsts] == UNSEEN) | objects[firsts] | beyond
     return Sightings(unseen | (doubted & ~bordering), bordering | np.logical_or.reduceat(objects, firsts), bad_state)
-
-
-def _rows_of_patches(setting: Setting) -> Floats:
-    """The rows of other modes, in resolutions, but for those that no patch could hold.
-
-    A patch as wide as the resolution would hold some of a row's neighbours too. Where many lie that near and none is
-    of another mode, the row is a jolt.
-    """
-    survey = setting.survey
-    rows, is_other = survey.rows.points / survey.resolution, ~np.isin(survey.modes, setting.desired)
-    distances, nearest = KDTree(rows).query(rows[is_other], _MANY_NEIGHBOURS + 1)
-    crowded = distances[:, -1] < reach(survey.resolution)
-    return rows[is_other][~crowded | (np.append(is_other, False)[nearest].sum(axis=1) > 1)]
 
 
 def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:
@@ -98,16 +83,16 @@ def _aside(points: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _room_for_a_patch(setting: Setting, points: Floats) -> Array:
-    """Whether a patch as wide as the resolution could cover each point and no row. Where none could, none does."""
-    survey, size, columns = setting.survey, points.shape[1], setting.host.gate.columns
-    # Doubts come by the thousand at a few spots, so each spot is probed once.
-    _, firsts, spots = np.unique(cells(points / survey.resolution, 0.05), return_index=True, return_inverse=True)
-    centres = points[firsts, None] + directions(size) * reach(survey.resolution) * survey.resolution
-    if circles := tuple(pair for pair in setting.host.circles if set(pair) <= set(columns.tolist())):
-        # No state lies off a cosine and sine's circle, so no patch can hide there.
-        states = np.eye(len(setting.host.scaling.owners))[columns, : len(setting.start)]
-        centres += (replace(setting.host, circles=circles).on_circles(centres @ states) - centres @ states) @ states.T
-    return (survey.mode_seen(centres) == UNSEEN).any(axis=1)[spots]
+    survey, columns = setting.survey, setting.host.gate.columns
+    circles = tuple(pair for pair in setting.host.circles if set(pair) <= set(columns.tolist()))
+    states = survey.resolution[:, None] * np.eye(len(setting.host.scaling.owners))[columns, : len(setting.start)]
+
+    def on_circles(centres: Floats) -> Floats:
+        """No state lies off a cosine and sine's circle, so no patch can hide there."""
+        moved = replace(setting.host, circles=circles).on_circles(centres @ states) - centres @ states
+        return centres + moved @ states.T / survey.resolution**2
+
+    return room_for_a_patch(survey.tree, points / survey.resolution, on_circles)
 
 
 def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""The feedback law, written once: certificates fly it in compiled code, and users fly it on measured states."""
+"""The feedback law, written once: solvers and certificates fly it, and users fly it on measured states."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -41,7 +41,7 @@ class Action:
 
 
 def array_library(*arrays: Array) -> Any:
-    """The array library of the first array that isn't NumPy's: JAX to certify a law, and ndonnx to export it."""
+    """The array library of the first array that isn't NumPy's: JAX to optimise a law, and ndonnx to export it."""
     return next((array.__array_namespace__() for array in arrays if not isinstance(array, np.ndarray)), np)
 
 

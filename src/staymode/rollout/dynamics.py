@@ -4,10 +4,8 @@ States and controls are scaled here, and angles run on past ±π so that paths s
 A *full* state is the logged one followed by the memory: each past step's increment and control, latest first.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.nn import logsumexp
 
 from staymode.data import wrap_angle
 from staymode.gp.derivatives import mean_jacobian
@@ -15,7 +13,8 @@ from staymode.gp.sparse import Compact
 from staymode.model.expert import Expert
 from staymode.model.gate import Gate, expected_log_probabilities
 from staymode.model.scaling import Scaling
-from staymode.model.system import Nominal
+from staymode.model.system import Nominal, known_next_states
+from staymode.numerics.functions import log_softmax, log_sum_exp
 from staymode.numerics.runtime import Array, namespace, pytree, static
 from staymode.rollout.controller import remember
 
@@ -50,7 +49,7 @@ class Dynamics:
     @property
     def desired(self) -> Array:
         """Which of the gate's classes are desired."""
-        return (jnp.arange(self.gate.classes)[:, None] == self.modes).any(axis=1)
+        return (self.modes == np.arange(self.gate.classes)[:, None]).any(axis=1)
 
     def difference(self, to: Array, start: Array) -> Array:
         """`to − start`, the short way round for angles."""
@@ -69,6 +68,18 @@ class Dynamics:
 
     def gate_points(self, states: Array, controls: Array) -> Array:
         return self.features(states[..., : self.state_dim], controls)[..., self.gate.columns]
+
+    def gate_slopes(self, states: Array) -> Array:
+        """∂(gate's features)/∂state: (N, G, D). A feature is a state, an angle's cosine or sine, or no state's."""
+        xp, size, angles = namespace(states), self.state_dim, np.array(self.scaling.angles, dtype=int)
+        plain = xp.where(np.isin(np.arange(size), angles), -np.pi * xp.sin(np.pi * states), 1.0)
+        slopes = [
+            plain,
+            np.zeros((len(states), self.scaling.present - size)),
+            np.pi * xp.cos(np.pi * states[:, angles]),
+        ]
+        owners = self.scaling.owners[: self.scaling.present + len(angles), None]
+        return (xp.concatenate(slopes, axis=1)[:, :, None] * (owners == np.arange(size)))[:, self.gate.columns]
 
     def hull_points(self, states: Array, controls: Array, after: Array) -> Array:
         """Steps as the log's hull sees them: the inputs, and then the increment."""
@@ -92,7 +103,7 @@ class Dynamics:
 
     def unscaled(self, states: Array, controls: Array) -> tuple[Array, Array]:
         """In the user's units, with angles wrapped."""
-        both = jnp.concatenate([self.difference(states, 0), controls], axis=-1)
+        both = namespace(states, controls).concatenate([self.difference(states, 0), controls], axis=-1)
         both = both * self.scaling.input_scale[: both.shape[-1]] + self.scaling.input_centre[: both.shape[-1]]
         return both[..., : self.state_dim], both[..., self.state_dim :]
 
@@ -101,15 +112,15 @@ class Dynamics:
         states, scale = states[..., : self.state_dim], self.scaling.input_scale[: self.state_dim]
         if self.nominal is not None:
             here, held = self.unscaled(states, controls)
-            states = states + self.difference((jax.vmap(self.nominal)(here, held) - here) / scale, 0)
+            states = states + self.difference((known_next_states(self.nominal, here, held) - here) / scale, 0)
         return states + self.scaling.output_centre / scale
 
     def weights(self, features: Array) -> Array:
         """Each desired mode's probability, given that one of them holds."""
         if len(self.experts) == 1:
-            return jnp.ones((len(features), 1))
+            return np.ones((len(features), 1))
         gating = self.compact_gate.predict(features[:, self.gate.columns])
-        return jax.nn.softmax(expected_log_probabilities(*gating)[:, self.modes])
+        return namespace(*gating).exp(log_softmax(expected_log_probabilities(*gating)[:, self.modes]))
 
     def step(self, states: Array, controls: Array) -> Array:
         """The expected next logged states, from full ones."""
@@ -141,10 +152,10 @@ class Dynamics:
             slopes = mean_jacobian(self.gate.gp, points)
             if slopes.shape[1] > 1:
                 # Where two modes meet, one function falls as the other rises, which doubles the effect.
-                slopes = jnp.sqrt(2) * (slopes - slopes.mean(axis=1, keepdims=True))
+                slopes = np.sqrt(2) * (slopes - slopes.mean(axis=1, keepdims=True))
             variance += (slopes[..., None] * spread[:, None] * slopes[..., None, :]).sum(axis=(2, 3))
-        logs = expected_log_probabilities(mean, variance)
-        inside, outside = (logsumexp(jnp.where(mask, logs, -1e4), axis=1) for mask in (self.desired, ~self.desired))
+        xp, logs = namespace(mean), expected_log_probabilities(mean, variance)
+        inside, outside = (log_sum_exp(xp.where(mask, logs, -1e4)) for mask in (self.desired, ~self.desired))
         # Even if every mode is desired, ground that the gate knows nothing of is best avoided.
         unknown = 8 * (1 - variance.mean(axis=1) / self.gate.gp.signal_variance[0])
-        return jnp.where(self.desired.all(), unknown, inside - outside)
+        return xp.where(self.desired.all(), unknown, inside - outside)

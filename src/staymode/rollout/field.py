@@ -1,12 +1,12 @@
 """A function of a few states, tabulated on a grid so that compiled code can look it up and differentiate it."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jax.scipy.ndimage import map_coordinates
 
 from staymode.data import Floats
-from staymode.numerics.runtime import Array, pytree
+from staymode.numerics.runtime import Array, namespace, pytree
 
 # The points along each axis of a grid in one, two, three or four states.
 _SIDES = (1024, 256, 64, 24)
@@ -42,5 +42,17 @@ class Field:
 
     def at(self, states: Array) -> Array:
         """Interpolated linearly at (..., D) states. Past the grid, the value at its edge."""
-        cells = (states[..., self.axes] - self.low) / self.spacing
-        return map_coordinates(self.values, [cells[..., k] for k in range(len(self.axes))], order=1, mode="nearest")
+        xp, side, size = namespace(states, self.values), len(self.values), self.values.ndim
+        cells = xp.clip((states[..., self.axes] - self.low) / self.spacing, 0, side - 1)
+        firsts, corners = (
+            xp.minimum(xp.nan_to_num(cells).astype(int), side - 2),
+            np.indices([2] * size).reshape(size, -1).T,
+        )
+        shares = xp.where(corners, (cells - firsts)[..., None, :], (1 + firsts - cells)[..., None, :])
+        values = self.values.ravel()[((firsts[..., None, :] + corners) * side ** np.arange(size)[::-1]).sum(axis=-1)]
+        return (values * math.prod(shares[..., axis] for axis in range(size))).sum(axis=-1)
+
+    def nearest(self, state: Floats) -> float:
+        """The value at the grid's nearest point to one state, which is quicker to find than `at`."""
+        cell = np.rint((state[self.axes] - self.low) / self.spacing).clip(0, len(self.values) - 1)
+        return float(self.values[tuple(cell.astype(int))])

@@ -21,7 +21,7 @@ def propagate(dynamics: Dynamics, start: Floats, policy: Policy, *, exact: bool)
     state = start, np.zeros((len(start), len(start)))
     parts = [(state[0][None], state[1][None])]
     for steps, _ in windows(policy.steps, WINDOW):
-        state, part = _propagate(dynamics, state, steps, policy.limits, exact=exact)
+        state, part = _propagate(dynamics, state, steps, policy.limits, exact=exact, optimise=False)
         parts.append(part)
     means, covariances = joined(parts, len(policy.controls) + 1)
     return means[:, : dynamics.state_dim], covariances[:, : dynamics.state_dim, : dynamics.state_dim]

@@ -1,16 +1,15 @@
 """Flights through whole functions drawn from the posterior, with process noise."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
 from staymode.gp.sparse import Draws
 from staymode.model.gate import log_probabilities, scores
-from staymode.numerics.blocking import joined, pad, windows
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
 from staymode.rollout.controller import feedback, within_reach
@@ -26,8 +25,6 @@ _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 _PROBES = 8
 _JOLT_SPREAD = 0.3
-# Steps here are dear, so the windows are short. Three hold the 21 states of the default horizon.
-_WINDOW = 7
 
 
 class Flown(NamedTuple):
@@ -52,7 +49,7 @@ class Worlds(NamedTuple):
 
 
 class Law(Protocol):
-    """A controller that compiled code can't hold. `begin` gives its scaled controls for a step and scaled states."""
+    """Any controller other than a linear one. `begin` gives its scaled controls for a step and scaled states."""
 
     @property
     def steps(self) -> int: ...
@@ -70,7 +67,8 @@ def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> World
     normals = [rng.standard_normal((BATCH, *expert.draw_shape)) for expert in dynamics.experts]
     lasting = 0.0 if residuals is None else residuals.lasting_variance(steps, setting.model.persistence)
     return Worlds(
-        *_draw(setting.dynamics, gate_normals, normals),
+        jax.device_put(dynamics.gate.gp.draw(gate_normals)),
+        [expert.draw(own) for expert, own in zip(dynamics.experts, normals)],
         rng.standard_normal((BATCH, len(dynamics.gate.columns))) * BLUR * _finest(setting),
         np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
         rng.standard_normal((BATCH, states)) * np.sqrt(lasting),
@@ -83,29 +81,79 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
     policy = law if isinstance(law, Policy) else Policy.unlimited(setting, law.steps)
     dynamics, steps = setting.host, len(policy.controls) + 1
     worlds = worlds or draw_worlds(setting, steps - 1, rng)
-    chance = (
-        *_noise(setting, steps, rng),
-        rng.standard_normal((steps, BATCH, policy.controls.shape[1])),
-        rng.standard_normal((steps, BATCH, len(dynamics.gate.gp.mean))),
-        rng.gumbel(size=(steps, BATCH, dynamics.gate.classes)),
-        np.arange(steps) < steps - 1,
-    )
-    # The last step stands still under the last control, with no feedback and no dither.
-    planned = np.vstack([policy.controls, policy.controls[-1:]]), *(pad(array, steps) for array in policy.steps[1:])
-    parts: list[Flown] = []
-    here = setting.draw_initial(BATCH, rng)
-    pilot = None if isinstance(law, Policy) else law.begin(BATCH)
-    for step, ((own, normals), _) in enumerate(windows((planned, chance), 1 if pilot else _WINDOW)):
+    noises, jolts = _noise(setting, steps, rng)
+    dither = rng.standard_normal((steps, BATCH, policy.controls.shape[1]))
+    roughness = rng.standard_normal((steps, BATCH, len(dynamics.gate.gp.mean)))
+    gumbels = rng.gumbel(size=(steps, BATCH, dynamics.gate.classes))
+    full, pilot = setting.draw_initial(BATCH, rng), None if isinstance(law, Policy) else law.begin(BATCH)
+    parts, finest = list[Flown](), _finest(setting)
+    for step in range(steps):
+        states, moving = full[:, : dynamics.state_dim], step < steps - 1
+        # The last step stands still under the last control, with no feedback and no dither.
+        control = policy.controls[step - (not moving)]
         if pilot:
-            controls = (
-                pilot(step, np.array(here)[:, : len(setting.start)])[None] if step < steps - 1 else parts[-1].controls
-            )
-            own = controls, *own[1:]
-        here, part = _fly(
-            setting.dynamics, here, (own, normals), (policy.limits, policy.rates), _finest(setting), worlds
-        )
-        parts.append(part)
-    return joined(parts, steps)
+            control = pilot(step, states) if moving else parts[-1].controls
+        limits = within_reach(policy.limits, policy.rates, dynamics.last_control(full, control.shape[-1]))
+        with np.errstate(all="ignore"):  # A flight may diverge.
+            if moving:
+                dithered = control + np.sqrt(policy.variances[step]) * dither[step]
+                controls = feedback(dithered, policy.gains[step], full - policy.reference[step], limits)
+            else:
+                controls = np.broadcast_to(np.clip(control, *limits), dither[step].shape)
+            gating = partial(_gating, dynamics, worlds, roughness[step])
+            values = gating(dynamics.gate_points(states, controls)[None])
+            contest = log_probabilities(values[0]) + gumbels[step]
+            chosen = contest[:, dynamics.modes].argmax(axis=1)
+            after = _stepped(dynamics, worlds, full, controls, chosen, noises[step], jolts[step]) if moving else states
+            leaves, checks = _leaving(dynamics, gating, values, (states, controls, after), finest)
+            full = dynamics.moved(full, controls, after)
+        parts.append(Flown(states, controls, dynamics.desired[contest.argmax(axis=1)], leaves, np.array(checks)))
+    return Flown(*map(np.stack, zip(*parts)))
+
+
+@compiled
+def _drawn(functions: Draws, points: Array) -> Array:
+    """Most of a flight's work. It is quick to compile, and then runs several times faster than in NumPy."""
+    return functions(points)
+
+
+def _gating(dynamics: Dynamics, worlds: Worlds, roughness: Floats, points: Floats) -> Floats:
+    """Each world's gating functions at its own of each set of (sets, S, G) points."""
+    gate, drawn = dynamics.gate.gp, [_drawn(worlds.gating, own + worlds.shift) for own in points]
+    # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
+    missed = gate.basis.features(np.concatenate(points[:, :_PROBES]))[1].reshape(len(points), -1).max(axis=1)
+    return np.array(drawn) + np.sqrt(missed[:, None, None] * gate.signal_variance) * roughness
+
+
+def _stepped(
+    dynamics: Dynamics, worlds: Worlds, full: Floats, controls: Floats, chosen: Array, noise: Floats, jolts: Floats
+) -> Floats:
+    """The next states, each under its world's function for the `chosen` one of the desired modes."""
+    features, change = dynamics.features(full, controls), np.zeros_like(noise)
+    for k, (expert, function) in enumerate(zip(dynamics.experts, worlds.functions)):
+        mixed = noise @ np.linalg.cholesky(expert.noise_covariance).T * worlds.noise_scales[..., k]
+        own = np.asarray(expert.evaluate(function, features)) + mixed + (jolts + worlds.bias) * np.sqrt(expert.noise)
+        change[chosen == k] = own[chosen == k]
+    return dynamics.on_circles(dynamics.baseline(full, controls) + dynamics.gain * change)
+
+
+def _leaving(
+    dynamics: Dynamics,
+    gating: Callable[[Floats], Floats],
+    values: Floats,
+    step: tuple[Floats, Floats, Floats],
+    finest: Floats,
+) -> tuple[Floats, int]:
+    """How far along the step the gate first favours another mode, and the points checked. `values` are at its start."""
+    states, controls, after = step
+    moves = dynamics.gate_points(after, controls) - dynamics.gate_points(states, controls)
+    length = np.nan_to_num(np.linalg.norm(moves / finest, axis=1).max(), posinf=_MOST_CHECKS)
+    checks = int(np.clip(np.ceil(_CHECKS_PER_RESOLUTION * length), 1, _MOST_CHECKS))
+    along = np.arange(checks)[:, None] / checks
+    if checks > 1:
+        later = [dynamics.gate_points(states + share * (after - states), controls) for share in along[1:]]
+        values = np.concatenate([values, gating(np.array(later))])
+    return np.where(dynamics.desired[scores(values).argmax(axis=2)], np.inf, along).min(axis=0), checks
 
 
 def _finest(setting: Setting) -> Floats:
@@ -123,55 +171,3 @@ def _noise(setting: Setting, steps: int, rng: np.random.Generator) -> tuple[Floa
         sizes = rng.lognormal(0, _JOLT_SPREAD, (count, 1)) * rng.choice([-1, 1], (count, noise.shape[2]))
         jolts[struck] = rng.choice(residuals.tails, count) * sizes
     return noise, jolts
-
-
-@compiled
-def _draw(dynamics: Dynamics, gate_normals: Array, normals: list[Array]) -> tuple[Draws, list[Any]]:
-    return dynamics.gate.gp.draw(gate_normals), [expert.draw(own) for expert, own in zip(dynamics.experts, normals)]
-
-
-@compiled
-def _fly(
-    dynamics: Dynamics, first: Array, window: Any, bounds: tuple[Array, Array], finest: Array, worlds: Worlds
-) -> tuple[Array, Flown]:
-    gate, desired, gating, functions = dynamics.gate.gp, dynamics.desired, worlds.gating, worlds.functions
-    mixers = [jnp.linalg.cholesky(expert.noise_covariance).T for expert in dynamics.experts]
-
-    def step(full: Array, now: tuple[tuple[Array, ...], tuple[Array, ...]]) -> tuple[Array, Flown]:
-        (control, gain, reference, variance), (noise, jolts, dither, rough, gumbel, moving) = now
-        limits = within_reach(*bounds, dynamics.last_control(full, len(control)))
-        controls = feedback(control + jnp.sqrt(variance) * dither, gain, full - reference, limits)
-        states, features = full[:, : dynamics.state_dim], dynamics.features(full, controls)
-
-        def gating_at(points: Array) -> Array:
-            # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
-            missed = gate.basis.features(points[:_PROBES])[1].max() * gate.signal_variance
-            return gating(points + worlds.shift) + jnp.sqrt(missed) * rough
-
-        here = features[:, dynamics.gate.columns]
-        contest = log_probabilities(gating_at(here)) + gumbel
-        chosen = contest[:, dynamics.modes].argmax(axis=1)
-        change = 0.0
-        for k, (expert, function) in enumerate(zip(dynamics.experts, functions)):
-            own = expert.evaluate(function, features) + noise @ mixers[k] * worlds.noise_scales[..., k]
-            own += (jolts + worlds.bias) * jnp.sqrt(expert.noise)
-            change += (chosen == k)[:, None] * own
-        after = jnp.where(
-            moving, dynamics.on_circles(dynamics.baseline(states, controls) + dynamics.gain * change), states
-        )
-
-        length = jnp.linalg.norm((dynamics.gate_points(after, controls) - here) / finest, axis=1).max()
-        checks = jnp.clip(jnp.ceil(_CHECKS_PER_RESOLUTION * jnp.nan_to_num(length)), 1, _MOST_CHECKS).astype(int)
-
-        def check(index: Array, leaves: Array) -> Array:
-            along = index / checks
-            favoured = scores(gating_at(dynamics.gate_points(states + along * (after - states), controls))).argmax(
-                axis=1
-            )
-            return jnp.where(desired[favoured], leaves, jnp.minimum(leaves, along))
-
-        leaves = jax.lax.fori_loop(0, checks, check, jnp.full(len(states), jnp.inf))
-        flown = Flown(states, controls, desired[contest.argmax(axis=1)], leaves, checks)
-        return dynamics.moved(full, controls, after), flown
-
-    return jax.lax.scan(step, first, window)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from staymode import limits
 from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
 from staymode.model import Model
+from staymode.model.patches import Patches
 from staymode.model.priors import positive
 from staymode.model.reach import Reach
 from staymode.model.residuals import Residuals
@@ -142,6 +143,17 @@ class Setting:
     def survey(self) -> Survey:
         assert self.model.mixture.survey is not None
         return self.model.mixture.survey
+
+    @cached_property
+    def patches(self) -> Patches:
+        return Patches(self.survey, self.desired)
+
+    def unseen_depth(self, points: Floats) -> Floats:
+        """`Patches.unseen_depth` at the gate's points. No patch runs off an angle's circle, so there it is −1."""
+        columns = set(self.host.gate.columns.tolist())
+        if columns & {*self.host.scaling.angles, *chain(*self.host.circles)}:
+            return np.full(points.shape[:-1], -1.0)
+        return self.patches.unseen_depth(points / self.survey.resolution)
 
     @property
     def reach(self) -> Reach:

@@ -3,20 +3,19 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
 from staymode.gp import expectations, regression
-from staymode.gp.inducing import basis_at, choose_inducing
-from staymode.gp.sparse import SparseGP, predict_parts
+from staymode.gp.inducing import choose_inducing
+from staymode.gp.sparse import Basis, SparseGP
 from staymode.model.expert import Expert
 from staymode.model.experts.gp_tuning import MOST_INDUCING, GPTuner, Tuned
 from staymode.model.priors import ExpertPrior
 from staymode.model.scaling import Scaling
 from staymode.model.student import Stretches
-from staymode.numerics.blocking import bucket, map_rows
-from staymode.numerics.runtime import Array, namespace, to_numpy
+from staymode.numerics.blocking import bucket, by_rows
+from staymode.numerics.runtime import Array, namespace
 
 # The new rows among which an update looks for further inducing points.
 _CANDIDATES = 1024
@@ -94,8 +93,8 @@ class GPExpert(Expert):
     def update(self, x: Floats, y: Floats, weights: Floats, *, grow: bool = False) -> Self:
         own = np.flatnonzero(weights >= 0.5 * weights.max())
         gp = _spread(self.gp, self.noise, x[own[:: 1 + len(own) // _CANDIDATES]], grow)
-        sums = regression.accumulate(gp.basis, gp.prior_mean, x, y, weights)
-        gp = to_numpy(regression.refine(gp, sums, self.noise))
+        sums = regression.statistics(gp.basis, gp.prior_mean, x, y, weights)
+        gp = regression.refine(gp, sums, self.noise)
         return replace(self, gp=gp, noise=self._noise_after(gp, sums, self.count), count=self.count + weights.sum())
 
     def reset(self) -> Self:
@@ -103,24 +102,24 @@ class GPExpert(Expert):
         return replace(self, gp=replace(self.gp, mean=self.gp.prior_mean, root=root), count=np.zeros(()))
 
     def condition(self, x: Floats, y: Floats, weights: Floats) -> Self:
-        sums = regression.accumulate(self.gp.basis, self.gp.prior_mean, x, y, weights)
+        sums = regression.statistics(self.gp.basis, self.gp.prior_mean, x, y, weights)
         noise = self._noise_after(self._posterior(sums, self.noise), sums, 0.0)
         return replace(self, gp=self._posterior(sums, noise), noise=noise, count=np.array(weights.sum()))
 
     def held_out(self, x: Floats, y: Floats, weights: Floats, stretches: Stretches | None) -> tuple[Floats, Floats]:
-        gp = self._posterior(regression.accumulate(self.gp.basis, self.gp.prior_mean, x, y, weights), self.noise)
+        gp = self._posterior(regression.statistics(self.gp.basis, self.gp.prior_mean, x, y, weights), self.noise)
         errors, captured, missed = left_out(gp, self.noise, x, y, weights, stretches)
         return errors, captured + missed
 
     def _posterior(self, sums: regression.Statistics, noise: Floats) -> SparseGP:
-        return to_numpy(regression.posterior(self.gp.basis, self.gp.prior_mean, self.gp.prior_variance, sums, noise))
+        return regression.posterior(self.gp.basis, self.gp.prior_mean, self.gp.prior_variance, sums, noise)
 
     def _noise_after(self, gp: SparseGP, sums: regression.Statistics, count: Array) -> Floats:
         """The present noise, which stands for `count` rows and one more, averaged with the errors of those summed."""
         if self.noise_frozen:
             return self.noise
-        total = (count + 1) * self.noise + np.array(regression.expected_squared_error(gp, sums))
-        return np.maximum(total / (count + float(sums.count) + 1), self.noise_floor)
+        total = (count + 1) * self.noise + regression.expected_squared_error(gp, sums)
+        return np.maximum(total / (count + sums.weight + 1), self.noise_floor)
 
 
 class SeparateGPExpert(Expert):
@@ -162,7 +161,7 @@ class SeparateGPExpert(Expert):
         return [own.draw(normals[:, p, None, : own.draw_shape[1]]) for p, own in enumerate(self.outputs)]
 
     def evaluate(self, draws: Any, x: Array) -> Array:
-        return jnp.hstack([own.evaluate(drawn, x) for own, drawn in zip(self.outputs, draws)])
+        return _beside([own.evaluate(drawn, x) for own, drawn in zip(self.outputs, draws)])
 
     def update(self, x: Floats, y: Floats, weights: Floats, *, grow: bool = False) -> Self:
         return self.of([own.update(x, column, weights, grow=grow) for own, column in self._with(y)], self.correlation)
@@ -192,7 +191,7 @@ def left_out(
 ) -> tuple[Floats, Floats, Floats]:
     """Each row's error and the two parts of its epistemic variance, with that row or its fold taken out of `gp`."""
     if stretches is None:
-        mean, captured, missed = map_rows(predict_parts, gp, x)
+        mean, captured, missed = by_rows(SparseGP.predict_parts, gp, x)
         # Taking a row back out of a Gaussian posterior is a rank-one change.
         kept = np.maximum(1 - weights[:, None] * captured / noise, 1e-6)
         return (y - mean) / kept, captured / kept, missed
@@ -225,7 +224,7 @@ def _spread(gp: SparseGP, noise: Floats, x: Floats, grow: bool) -> SparseGP:
     if active.sum() == kept:
         return gp
     size = min(most, bucket(int(active.sum()), old.size))
-    basis = basis_at(old.kernel, old.lengthscales, inducing[:size], active[:size])
+    basis = Basis.at(old.kernel, old.lengthscales, inducing[:size], active[:size])
     # New points go between the old ones and the mean function's weights.
     at, added = [old.size] * (size - old.size), np.arange(old.size, size)
     root = np.insert(np.insert(gp.root, at, 0, axis=1), at, 0, axis=2)

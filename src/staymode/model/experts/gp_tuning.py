@@ -1,10 +1,10 @@
 """Tuning a sparse GP's lengthscales and variances on weighted rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats, as_rows
@@ -15,55 +15,53 @@ from staymode.model.cleaning import rounding_variance
 from staymode.model.expert import NOISE_FLOOR
 from staymode.model.places import SLOWEST_CHANGE
 from staymode.model.priors import ExpertPrior, positive
+from staymode.model.runs import Indices
 from staymode.model.scaling import NO_OWNER, Scaling
-from staymode.numerics.blocking import bucket, pad
-from staymode.numerics.compiling import compiled
+from staymode.numerics.blocking import bucket
 from staymode.numerics.minimise import minimise
-from staymode.numerics.runtime import Array, pytree, to_numpy
 
 MOST_INDUCING = 256
 # A lengthscale at which the kernel is blind to a feature. Memory and products enter through the linear mean alone.
 _BLIND = 1e4
 
 
-@pytree
+@dataclass(frozen=True)
 class _Hyperprior:
     """Weak Gaussian priors on the log lengthscales, signal, noise and slope variances, in that order."""
 
-    centre: Array
-    precision: Array
-    frozen: Array
-    noise_floor: Array
-    shortest: Array  # what each lengthscale exceeds
-    mean_terms: Array  # 1 for the intercept and for each slope that the mean function has
+    centre: Floats
+    precision: Floats
+    frozen: Floats
+    noise_floor: Floats
+    shortest: Floats  # what each lengthscale exceeds
+    mean_terms: Floats  # 1 for the intercept and for each slope that the mean function has
 
 
-def _unpack(logs: Array, prior: _Hyperprior, basis: Basis) -> tuple[Array, Array, Array]:
-    """Lengthscales, the weights' prior variances, and noise variances."""
+def _unpack(logs: Floats, prior: _Hyperprior, basis: Basis) -> tuple[Basis, Floats, Floats]:
+    """The basis at these lengthscales, the weights' prior variances, and noise variances."""
     inputs = len(basis.lengthscales)
-    values = jnp.exp(logs)
+    values = np.exp(logs)
     signal, noise, slope = values[inputs:].reshape(3, -1, 1)
     parts = (signal, basis.size), (4 * prior.mean_terms[0], 1), (slope * prior.mean_terms[1:], inputs)
-    variance = jnp.hstack([jnp.broadcast_to(value, (len(signal), width)) for value, width in parts])
-    return prior.shortest + values[:inputs], variance, noise[:, 0] + prior.noise_floor
+    variance = np.hstack([np.broadcast_to(value, (len(signal), width)) for value, width in parts])
+    moved = Basis.at(basis.kernel, prior.shortest + values[:inputs], basis.inducing, basis.active)
+    return moved, variance, noise[:, 0] + prior.noise_floor
 
 
-@compiled
-def _tune(
-    logs: Array, prior: _Hyperprior, basis: Basis, prior_mean: Array, rows: tuple[Array, ...], stop: tuple[Array, Array]
-) -> tuple[Array, Basis, Array, Array]:
-    def loss(logs: Array) -> Array:
-        lengthscales, variance, noise = _unpack(logs, prior, basis)
-        moved = replace(basis, lengthscales=lengthscales)
-        bound = regression.collapsed_bound(moved, prior_mean, variance, noise, *rows)
-        return 0.5 * prior.precision @ (logs - prior.centre) ** 2 - bound
-
-    inputs, outputs = len(basis.lengthscales), len(prior_mean)
-    curvature = jnp.full(len(logs), 1.0).at[:inputs].set(4.0)
-    curvature = curvature.at[inputs + outputs : inputs + 2 * outputs].add(rows[2].sum() / 2)
-    logs, _ = minimise(loss, logs, jnp.where(prior.frozen, jnp.inf, curvature), *stop)
-    lengthscales, variance, noise = _unpack(logs, prior, basis)
-    return logs, Basis.at(basis.kernel, lengthscales, basis.inducing, basis.active), variance, noise
+def _loss(
+    prior: _Hyperprior, basis: Basis, prior_mean: Floats, rows: tuple[Floats, Floats, Floats], logs: Floats
+) -> tuple[float, Floats]:
+    """Minus the log posterior of the hyperparameters, and its gradient."""
+    basis, variance, noise = _unpack(logs, prior, basis)
+    bound = regression.collapsed_bound(basis, prior_mean, variance, noise, *rows)
+    slopes = [
+        bound.by_lengthscales * (1 - prior.shortest / basis.lengthscales),
+        bound.by_prior_variance[:, : basis.size].sum(axis=1),
+        bound.by_noise * (1 - prior.noise_floor / noise),
+        bound.by_prior_variance[:, basis.size + 1 :].sum(axis=1),
+    ]
+    pull = prior.precision * (logs - prior.centre)
+    return 0.5 * pull @ (logs - prior.centre) - bound.value, pull - np.concatenate(slopes)
 
 
 class Tuned(NamedTuple):
@@ -121,16 +119,22 @@ class GPTuner:
         prior_mean = self._prior_mean(prior, size, trend)
         capacity = 128 if self.small else max(1024, bucket(8 * size, 1024))
         picked = np.argsort(self._order + (weights < 0.02) + (weights < 1e-6))[:capacity]
-        rows = tuple(pad(array[picked], capacity) for array in (self.x, self.y, weights))
         hyperprior, logs = self._hyperprior(prior, weights, shorter)
         logs = logs if start is None else start
-        basis = self._basis(prior, hyperprior.shortest + np.exp(logs[: self.x.shape[1]]), rows[0], rows[2], size)
+        basis = self._basis(prior, hyperprior.shortest + np.exp(logs[: self.x.shape[1]]), size, picked, weights)
         # Tuning on a part of the rows is off by some nats anyway, and only rivals are compared that finely.
         tolerance = 0.5 if self._lone and len(self.x) > capacity else 0.03
-        logs, basis, variance, noise = _tune(logs, hyperprior, basis, prior_mean, rows, (budget, tolerance))
-        sums = regression.accumulate(basis, prior_mean, self.x, self.y, weights)
-        gp = regression.posterior(basis, prior_mean, variance, sums, noise)
-        return to_numpy(Tuned(gp, noise, hyperprior.noise_floor, logs))
+        inputs, outputs = self.x.shape[1], self.y.shape[1]
+        # A noise variance is known far more finely than the rest, since every row bears on it.
+        curvature = np.repeat([4.0, 1.0, 1 + weights[picked].sum() / 2, 1.0], [inputs, outputs, outputs, outputs])
+        picked = picked[weights[picked] > 0]
+        loss = partial(_loss, hyperprior, basis, prior_mean, (self.x[picked], self.y[picked], weights[picked]))
+        logs = minimise(loss, logs, np.where(hyperprior.frozen, np.inf, curvature), budget, tolerance)[0]
+        basis, variance, noise = _unpack(logs, hyperprior, basis)
+        sums = regression.statistics(basis, prior_mean, self.x, self.y, weights)
+        return Tuned(
+            regression.posterior(basis, prior_mean, variance, sums, noise), noise, hyperprior.noise_floor, logs
+        )
 
     def linear_residual(self, weights: Floats) -> Floats:
         """Each output's variance that a linear regression leaves unexplained."""
@@ -143,7 +147,7 @@ class GPTuner:
         given: Any = prior.inducing
         return len(given) if np.ndim(given) else int(given)
 
-    def _basis(self, prior: ExpertPrior, lengthscales: Floats, x: Floats, weights: Floats, size: int) -> Basis:
+    def _basis(self, prior: ExpertPrior, lengthscales: Floats, size: int, picked: Indices, weights: Floats) -> Basis:
         """The inducing inputs. Tuning finds their whitener."""
         if prior.inducing is not None and np.ndim(prior.inducing):
             inducing = self.scaling.features(as_rows("inducing", prior.inducing, self.scaling.present))
@@ -151,7 +155,7 @@ class GPTuner:
             active = np.ones(size)
         else:
             # The lengthscales may yet shrink, so the points are spread as if they had.
-            own = x[weights >= 0.5 * weights.max()]
+            own = self.x[picked[weights[picked] >= 0.5 * weights[picked].max()]]
             inducing, active = choose_inducing(prior.kernel, 0.5 * lengthscales, own, size, 1e-7)
         return Basis(lengthscales, inducing, active, np.eye(size), prior.kernel)
 

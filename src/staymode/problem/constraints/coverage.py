@@ -16,6 +16,8 @@ from staymode.problem.objective import SIDES, Objective
 from staymode.problem.reasons import Reason
 from staymode.rollout.sampling import fly
 
+# How fast the log odds of meeting a patch fall beside ground into which it may run, as flights scatter.
+_ODDS_A_RESOLUTION = 20.0
 # The share of flights, at either extreme, whose increment in a step may be a jolt.
 _JOLTED = 0.05
 # A plan keeps inside the hull by so many times as far as a batch of its flights strays outwards.
@@ -34,7 +36,9 @@ class OnLoggedGround(ChanceConstraint):
 
     def _unseen_odds(self, states: Floats, controls: Floats | None = None) -> Floats:
         points = self.setting.located(states, controls)
-        return unseen_odds(points, self.setting.reach.anchors(points))
+        gate_points = self.setting.gate_points(states.reshape(-1, states.shape[-1])).reshape(*states.shape[:-1], -1)
+        runs_on = self.setting.unseen_depth(gate_points) * _ODDS_A_RESOLUTION
+        return np.maximum(unseen_odds(points, self.setting.reach.anchors(points)), runs_on)
 
     def margins(self, states: Floats, controls: Floats, after: Floats) -> Floats:
         """Twice the probability of logged ground, less 1."""

@@ -1,21 +1,12 @@
 """Which steps of simulated flights the learned safety function flags as unsafe."""
 
-import jax
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.sparse import SparseGP
 from staymode.model.safety import Safety
-from staymode.numerics.blocking import joined, windows
-from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
 
-_CHECKS_PER_RESOLUTION, _MOST_CHECKS, _WINDOW = 4, 32, 20
-
-
-@compiled
-def _values(gp: SparseGP, normals: Array, points: Array) -> Array:
-    return jax.lax.map(gp.draw(normals), points)[..., 0]
+_CHECKS_PER_RESOLUTION, _MOST_CHECKS = 4, 32
 
 
 def flagged_steps(safety: Safety, normals: Floats, states: Floats, moves: Floats, rng: np.random.Generator) -> Array:
@@ -27,8 +18,7 @@ def flagged_steps(safety: Safety, normals: Floats, states: Floats, moves: Floats
     longest = np.linalg.norm(moves / safety.gp.basis.lengthscales, axis=2).max()
     checks = int(np.clip(np.ceil(_CHECKS_PER_RESOLUTION * longest), 1, _MOST_CHECKS))
     points = np.concatenate(starts + np.arange(checks)[:, None, None, None] / checks * moves)
-    parts = [_values(safety.gp, normals, own) for own, _ in windows(points, _WINDOW)]
-    values = joined(parts, len(points)).reshape(checks, *states.shape[:2])
+    values = np.reshape(list(map(safety.gp.draw(normals), points)), (checks, *states.shape[:2]))
     doubted = values < 0
     doubted[0] |= values[0] < rng.standard_normal(values[0].shape)
     if doubted.any():

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 
 from staymode.data import Floats
-from staymode.numerics.blocking import map_rows
-from staymode.numerics.compiling import compiled
+from staymode.numerics.blocking import by_rows
 from staymode.numerics.runtime import Array
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.flights import Flights
@@ -47,20 +45,17 @@ class InMode(ChanceConstraint):
         return np.logaddexp(0, -odds) / resolution.mean()
 
     def imposed(self, objective: Objective, path: UncertainPath, multiplier: float) -> Objective:
-        spreads = gate_spreads(self.setting, path.means[1:], path.policy.controls, path.covariances[1:])
+        spreads = gate_spreads(self.setting, path.means[1:], path.covariances[1:])
         return replace(objective.staged(spreads=spreads), risk=multiplier)
-
-
-@compiled
-def _log_odds(dynamics: Dynamics, points: Array, spread: Array) -> Array:
-    return dynamics.log_odds(points, spread)
 
 
 def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None) -> Floats:
     """The log odds of a desired mode at scaled states, whose gate features have covariance `spread`."""
     points = setting.gate_points(states, controls)
-    spread = np.broadcast_to(0.0 if spread is None else spread, (*points.shape, points.shape[1]))
-    return map_rows(_log_odds, setting.dynamics, points, spread)
+    if spread is None:
+        return by_rows(Dynamics.log_odds, setting.host, points)
+    spread = np.broadcast_to(spread, (*points.shape, points.shape[1]))
+    return by_rows(Dynamics.log_odds, setting.host, points, spread)
 
 
 def in_another_mode(setting: Setting, state: Floats) -> bool:
@@ -69,17 +64,7 @@ def in_another_mode(setting: Setting, state: Floats) -> bool:
     return bool(seen >= 0 and seen not in setting.desired and log_odds(setting, state[None])[0] < 0)
 
 
-def embedding(dynamics: Dynamics, states: Array, controls: Array) -> Array:
-    """∂(gate's features)/∂state: (N, G, D)."""
-    return jax.vmap(jax.jacfwd(dynamics.gate_points))(states, controls)
-
-
-_embedding = compiled(embedding)
-
-
-def gate_spreads(
-    setting: Setting, states: Floats, controls: Floats, covariances: Floats, blur: float = _PLANNED_BLUR
-) -> Floats:
+def gate_spreads(setting: Setting, states: Floats, covariances: Floats, blur: float = _PLANNED_BLUR) -> Floats:
     """The covariance of the gate's features, for states with these covariances and a `blur` in resolutions."""
-    lift = map_rows(_embedding, setting.dynamics, states, controls)
+    lift = setting.host.gate_slopes(states)
     return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)
