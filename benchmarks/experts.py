@@ -17,9 +17,10 @@ from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
 import staymode as sm
-from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
-from staymode.model.experts.network import forward
-from staymode.model.student import Stretches
+from staymode.mixture.experts.gp import GPExpert, SeparateGPExpert
+from staymode.mixture.experts.network import forward
+from staymode.mixture.experts.neural import NeuralExpert
+from staymode.mixture.student import Stretches
 from staymode.numerics.runtime import numerical
 
 WALKERS = ("Hopper", "Swimmer", "HalfCheetah")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from staymode.model.runs import depths
+from staymode.mixture.runs import depths
 
 AHEAD = 10
 

@@ -23,8 +23,8 @@ from scipy.stats import norm
 
 import staymode as sm
 from staymode import envs
+from staymode.fitting.mixture_fit import Options
 from staymode.model.adam import train
-from staymode.model.fitting import Options
 from staymode.numerics.runtime import numerical
 
 INPUTS = 3

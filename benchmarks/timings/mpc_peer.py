@@ -30,8 +30,14 @@ def _casadi_solver(dynamics, objective, steps):
     inputs, slots = ca.vertcat(before, controls), expert.basis.size
     smooth = ca.DM(expert.mean[:, :slots] @ expert.basis.whitener) @ basis(expert, inputs)[0]
     change = smooth + ca.DM(expert.mean[:, slots:]) @ ca.vertcat(ca.DM.ones(1, steps), inputs)
-    shift = dynamics.scaling.output_centre / dynamics.scaling.input_scale[:2]
-    defects = before + ca.diag(dynamics.gain) @ change + ca.repmat(shift, 1, steps) + given[6:8, :] - states
+    shift = dynamics.state_map.output_centre / dynamics.state_map.input_scale[:2]
+    defects = (
+        before
+        + ca.diag(dynamics.state_map.increment_scale) @ change
+        + ca.repmat(shift, 1, steps)
+        + given[6:8, :]
+        - states
+    )
 
     whitener, lengthscales = gate.basis.whitener, gate.basis.lengthscales
     weights, root = gate.mean[0, :size] @ whitener, gate.root[0, :size, :size].T @ whitener

@@ -11,10 +11,8 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.certificate import Certificate as Certificate
     from staymode.certificate import certify as certify
     from staymode.control import MPC as MPC
-    from staymode.control import Action as Action
     from staymode.control import Alarm as Alarm
     from staymode.control import FeedbackPolicy as FeedbackPolicy
-    from staymode.control import Status as Status
     from staymode.control import learn_policy as learn_policy
     from staymode.data import Schema as Schema
     from staymode.data import Transitions as Transitions
@@ -25,15 +23,15 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.exploration.environment import explore as explore
     from staymode.exploration.explorer import Explorer as Explorer
     from staymode.logs import read_logs as read_logs
-    from staymode.model import BasisExpert as BasisExpert
-    from staymode.model import Expert as Expert
-    from staymode.model import ExpertPrior as ExpertPrior
-    from staymode.model import GatePrior as GatePrior
+    from staymode.mixture import BasisExpert as BasisExpert
+    from staymode.mixture import Expert as Expert
+    from staymode.mixture import ExpertPrior as ExpertPrior
+    from staymode.mixture import GatePrior as GatePrior
+    from staymode.mixture import Prediction as Prediction
     from staymode.model import Model as Model
-    from staymode.model import Prediction as Prediction
+    from staymode.model import evaluate_bounds as evaluate_bounds
     from staymode.model import fit as fit
     from staymode.model.adam import Adam as Adam
-    from staymode.model.bounds import evaluate_bounds as evaluate_bounds
     from staymode.model.regressor import MixtureRegressor as MixtureRegressor
     from staymode.obstacles import Ball as Ball
     from staymode.obstacles import Box as Box
@@ -48,17 +46,19 @@ if TYPE_CHECKING:  # So that editors and type checkers see each name's signature
     from staymode.planning import Inference as Inference
     from staymode.planning import Plan as Plan
     from staymode.planning import Problem as Problem
+    from staymode.planning import geometry as geometry
     from staymode.planning import plan as plan
-    from staymode.planning.geometry import geometry as geometry
     from staymode.problem import Reason as Reason
     from staymode.report import plot_exploration as plot_exploration
     from staymode.report import plot_modes as plot_modes
     from staymode.report import plot_overview as plot_overview
     from staymode.report import plot_plan as plot_plan
+    from staymode.report import plot_policy as plot_policy
     from staymode.report import plot_unknown as plot_unknown
     from staymode.report import write_report as write_report
-    from staymode.report.policies import plot_policy as plot_policy
+    from staymode.rollout import Action as Action
     from staymode.rollout import Rollout as Rollout
+    from staymode.rollout import Status as Status
     from staymode.rollout import roll_out as roll_out
     from staymode.storage import export as export
     from staymode.storage import load as load
@@ -73,12 +73,12 @@ _HOMES = {
     "Schema": "data",
     "Transitions": "data",
     "read_logs": "logs",
-    "BasisExpert": "model",
-    "Expert": "model",
-    "ExpertPrior": "model",
-    "GatePrior": "model",
+    "BasisExpert": "mixture",
+    "Expert": "mixture",
+    "ExpertPrior": "mixture",
+    "GatePrior": "mixture",
     "Model": "model",
-    "Prediction": "model",
+    "Prediction": "mixture",
     "fit": "model",
     "Ball": "obstacles",
     "Box": "obstacles",
@@ -100,8 +100,8 @@ _HOMES = {
     "FollowRoute": "planning",
     "CrossEntropy": "planning",
     "Problem": "planning",
-    "Status": "control",
-    "Action": "control",
+    "Status": "rollout",
+    "Action": "rollout",
     "MPC": "control",
     "Alarm": "control",
     "FeedbackPolicy": "control",
@@ -113,7 +113,7 @@ _HOMES = {
     "explore": "exploration.environment",
     "Adam": "model.adam",
     "MixtureRegressor": "model.regressor",
-    "evaluate_bounds": "model.bounds",
+    "evaluate_bounds": "model",
     "export": "storage",
     "read_mission": "storage",
     "load": "storage",
@@ -124,7 +124,7 @@ _HOMES = {
     "plot_modes": "report",
     "plot_overview": "report",
     "plot_plan": "report",
-    "plot_policy": "report.policies",
+    "plot_policy": "report",
     "plot_unknown": "report",
     "write_report": "report",
 }

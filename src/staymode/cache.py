@@ -11,7 +11,7 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_path
 
-from staymode.numerics.compiling import keep_traces
+from staymode.numerics import keep_traces
 
 MOST_BYTES = 256 * 2**20
 _ENTRY = re.compile(r"(.+-)?[0-9a-f]{64}-(cache|trace)")

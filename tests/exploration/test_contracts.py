@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 
 import staymode as sm
 from staymode.exploration import CRITERIA, STRATEGIES, Gating
-from staymode.model.gate_fit import SHARPEST
+from staymode.fitting.gate_fit import LARGEST_DEVIATION
 
 
 class Variance(sm.Criterion):
@@ -55,7 +55,9 @@ class TestCriterion:
 def test_criteria_agree_with_sampling_and_closed_forms():
     gating = random_gating(0, paths=1)
     value = {name: criterion.information(gating)[0] for name, criterion in CRITERIA.items()}
-    drawn = ndtr(SHARPEST * np.random.default_rng(0).normal(gating.mean[0], np.sqrt(gating.variance[0]), (200_000, 4)))
+    drawn = ndtr(
+        LARGEST_DEVIATION * np.random.default_rng(0).normal(gating.mean[0], np.sqrt(gating.variance[0]), (200_000, 4))
+    )
     marginal = (entr(drawn.mean(axis=0)) + entr(1 - drawn.mean(axis=0))).sum()
     assert value["indicator"] == pytest.approx(marginal, abs=0.02)
     assert value["bald"] == pytest.approx(marginal - (entr(drawn) + entr(1 - drawn)).mean(axis=0).sum(), abs=0.02)

@@ -9,8 +9,8 @@ from scipy.special import ndtr, softmax
 from staymode.gp import expectations
 from staymode.gp.derivatives import jacobian_posterior
 from staymode.gp.kernels import KERNELS
-from staymode.model import gate
-from staymode.model.experts import GPExpert
+from staymode.mixture import gate
+from staymode.mixture.experts.gp import GPExpert
 
 
 def as_expert(gp):

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der
 
-from staymode.numerics.minimise import minimise
+from staymode.numerics.optimising import minimise
 
 START = np.array([-1.2, 1.0])
 

@@ -77,7 +77,7 @@ def blurred(model):
 def by_definition(mixture, x, y, count):
     """(3, count) draws of the bounds as the thesis writes them, by drawing all the inducing variables."""
     rng, penalty = np.random.default_rng(0), 0
-    x, y, units = mixture.scaling.features(x), mixture.scaling.outputs(y), mixture.scaling.output_scale
+    x, y, units = mixture.state_map.features(x), mixture.state_map.outputs(y), mixture.state_map.output_scale
 
     def conditional(gp, x):
         nonlocal penalty
@@ -126,12 +126,12 @@ def test_standard_error_is_the_spread_over_seeds(cold):
 def test_one_mode_gives_the_collapsed_bound(curve):
     x, y, _ = curve
     regressor = sm.MixtureRegressor(1).fit(x, y)
-    scaling, (expert,) = regressor.mixture_.scaling, regressor.mixture_.experts
-    rows = scaling.features(x), scaling.outputs(y[:, None]), np.ones(len(x))
+    state_map, (expert,) = regressor.mixture_.state_map, regressor.mixture_.experts
+    rows = state_map.features(x), state_map.outputs(y[:, None]), np.ones(len(x))
     prior = expert.gp.basis, expert.gp.prior_mean, expert.gp.prior_variance
     collapsed = regression.collapsed_bound(*prior, expert.noise, *rows).value
     value, error = regressor.evaluate_bounds(x, y, samples=1024)["further2"]
-    assert abs(value - collapsed + len(x) * np.log(scaling.output_scale[0])) < 4 * error < 1
+    assert abs(value - collapsed + len(x) * np.log(state_map.output_scale[0])) < 4 * error < 1
 
 
 def test_training_raises_the_bound_and_keeps_the_fit(fast):
@@ -154,9 +154,9 @@ def test_a_cold_start_finds_the_modes(cold, fast):
 def test_training_keeps_what_is_frozen_and_the_resolution(cold):
     mixture = cold.mixture
     for expert in mixture.experts:
-        assert_allclose(expert.gp.basis.lengthscales * mixture.scaling.feature_scale, 1.0)
-        assert not np.allclose(expert.gp.signal_variance * mixture.scaling.output_scale**2, 1e-3)
-    assert (mixture.gate.gp.basis.lengthscales <= mixture.survey.resolution * (1 + 1e-12)).all()
+        assert_allclose(expert.gp.basis.lengthscales * mixture.state_map.feature_scale, 1.0)
+        assert not np.allclose(expert.gp.signal_variance * mixture.state_map.output_scale**2, 1e-3)
+    assert (mixture.gate.gp.basis.lengthscales <= mixture.coverage.resolution * (1 + 1e-12)).all()
 
 
 def test_modes_are_renumbered_when_training_swaps_them():
@@ -168,7 +168,7 @@ def test_modes_are_renumbered_when_training_swaps_them():
         assert abs(gusty.count - (DATA.states[:, 0] > 0.2).sum()) < 3
         assert model.mixture.centroids[0, 0] < 0.2 < model.mixture.centroids[1, 0]
         places = np.array([[-0.5, 0], [0.7, 0]])
-        assert_array_equal(model.mixture.survey.mode_seen(model.mixture.scaling.features(places)[:, :1]), [0, 1])
+        assert_array_equal(model.mixture.coverage.mode_seen(model.mixture.state_map.features(places)[:, :1]), [0, 1])
         assert_array_equal(model.mode_probabilities(places).argmax(axis=1), [0, 1])
 
 

@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose
 
 import staymode as sm
 from staymode.gp.linear import LinearPosterior, most_likely_variances
-from staymode.model.expert import predict_rows
-from staymode.model.experts import BlendedExpert, GPExpert, NeuralExpert, SeparateGPExpert
-from staymode.model.student import Stretches
+from staymode.mixture.expert import predict_rows
+from staymode.mixture.experts.blend import BlendedExpert
+from staymode.mixture.experts.gp import GPExpert, SeparateGPExpert
+from staymode.mixture.experts.neural import NeuralExpert
+from staymode.mixture.student import Stretches
 from staymode.numerics.runtime import numerical
 
 ROWS, NOISE, DRAWS = 600, np.array([0.05, 0.1]), 4000

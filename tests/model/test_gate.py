@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from staymode.model.gate import expected_log_probabilities, likelihood_slopes
+from staymode.mixture.gate import expected_log_probabilities, likelihood_slopes
 from staymode.numerics.runtime import numerical
 
 

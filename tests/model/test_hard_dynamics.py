@@ -13,10 +13,10 @@ from sklearn.linear_model import LinearRegression
 from worlds import transitions
 
 import staymode as sm
-from staymode.model.discriminant import discriminant
-from staymode.model.regimes import two_laws
-from staymode.model.scaling import multiplied, sign_of
-from staymode.model.structure import Structure
+from staymode.fitting.discriminant import discriminant
+from staymode.fitting.regimes import two_laws
+from staymode.fitting.structure import Structure
+from staymode.mixture.state_map import multiplied, sign_of
 
 
 @pytest.fixture(scope="module")

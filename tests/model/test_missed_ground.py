@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import staymode as sm
-from staymode.model.gathering import Surprises, find_gathering
-from staymode.model.softmax import accurate_log_probabilities
+from staymode.fitting.gathering import Surprises, find_gathering
+from staymode.mixture.softmax import accurate_log_probabilities
 from staymode.numerics.runtime import numerical
 
 CASES = [

@@ -11,10 +11,10 @@ def test_each_expert_keeps_its_own_frozen_values(room):
     gusty = sm.ExpertPrior(lengthscales=2.0, signal_variance=0.1, frozen=["lengthscales", "signal_variance"])
     gate = sm.GatePrior(lengthscales=0.7, signal_variance=25, inducing=256, frozen=["signal_variance"])
     model = sm.fit(transitions(room, 2000), experts=[calm, gusty], gate=gate)
-    scaling, gp = model.mixture.scaling, model.mixture.experts[1].gp
+    state_map, gp = model.mixture.state_map, model.mixture.experts[1].gp
     assert np.square(model.summary().modes[0].noise_std) == pytest.approx([3e-4, 2e-4])
-    assert gp.basis.lengthscales * scaling.input_scale == pytest.approx(np.full(4, 2.0))
-    assert gp.signal_variance * scaling.output_scale**2 == pytest.approx([0.1, 0.1])
+    assert gp.basis.lengthscales * state_map.input_scale == pytest.approx(np.full(4, 2.0))
+    assert gp.signal_variance * state_map.output_scale**2 == pytest.approx([0.1, 0.1])
     assert list(model.summary().resolution.values()) == pytest.approx([0.7, 0.7])
     assert model.gating([[50, 50]])[1][0, 0] == pytest.approx(25)
 

@@ -18,11 +18,11 @@ from staymode.rollout.setting import Setting
 def still(room_model):
     """The room's model with its experts' functions replaced by next = state + 0.2 · control, in scaled units."""
     mixture, expert = room_model.mixture, room_model.mixture.experts[0]
-    scaling = replace(mixture.scaling, output_centre=np.zeros(2), output_scale=mixture.scaling.input_scale[:2])
+    state_map = replace(mixture.state_map, output_centre=np.zeros(2), output_scale=mixture.state_map.input_scale[:2])
     mean = np.zeros_like(expert.gp.mean)
     mean[:, -2:] = 0.2 * np.eye(2)
     experts = replace(expert, gp=replace(expert.gp, mean=mean)), *mixture.experts[1:]
-    return replace(room_model, mixture=replace(mixture, scaling=scaling, experts=experts))
+    return replace(room_model, mixture=replace(mixture, state_map=state_map, experts=experts))
 
 
 @pytest.mark.parametrize("steps", [1, 7, 20, 21, 47])

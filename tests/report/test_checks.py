@@ -6,8 +6,9 @@ import pytest
 import staymode as sm
 from staymode import report
 from staymode.certificate.result import Failure
+from staymode.mixture.runs import stretch_numbers
 from staymode.report.forecasts import forecast
-from staymode.report.runs import at_most, followed, stretch_numbers
+from staymode.report.runs import at_most, followed
 from staymode.report.verdict import Checks, conclude
 from staymode.report.words import describe_modes, describe_places
 

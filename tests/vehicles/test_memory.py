@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import staymode as sm
-from staymode.model import runs
-from staymode.model.experts.gp import left_out
-from staymode.model.student import Stretches
+from staymode.logs import runs
+from staymode.mixture.experts.gp import left_out
+from staymode.mixture.student import Stretches
 
 
 def mapped(model, vehicle, log):

@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 
 from staymode.certificate.result import Failure
 from staymode.data import Floats
-from staymode.model.survey import clustered
+from staymode.mixture import clustered
 from staymode.problem import ChanceConstraint, Flights, InMode, OnLoggedGround, Reason
-from staymode.rollout.setting import Setting
+from staymode.rollout import Setting
 
 _ADVICE_WITH_FEEDBACK = {
     Reason.BOUNDARY: "Keep farther from it, log more transitions there, or accept a larger delta",
@@ -46,12 +46,12 @@ def diagnose(
 
 
 def _beside_a_hazard(setting: Setting, state: Floats) -> bool:
-    survey = setting.survey
+    coverage = setting.coverage
     hazards, point = (
-        clustered(survey.unexplained, survey.resolution),
+        clustered(coverage.unexplained, coverage.resolution),
         setting.gate_points(setting.states.scaled(state[None])),
     )
-    return bool(KDTree(hazards / survey.resolution).query(point / survey.resolution)[0][0] < 1)
+    return bool(KDTree(hazards / coverage.resolution).query(point / coverage.resolution)[0][0] < 1)
 
 
 def model_fault(setting: Setting) -> Failure | None:

@@ -12,10 +12,7 @@ from numpy.typing import ArrayLike
 from staymode import limits
 from staymode.data import Floats, as_count, as_rows
 from staymode.errors import InputError
-from staymode.rollout.controller import Controller
-from staymode.rollout.policy import Policy
-from staymode.rollout.propagation import moments
-from staymode.rollout.setting import Setting
+from staymode.rollout import Controller, Policy, Setting, moments
 
 
 def linear_law(setting: Setting, controls: Floats, gains: ArrayLike | None, reference: ArrayLike | None) -> Policy:
@@ -35,7 +32,7 @@ def linear_law(setting: Setting, controls: Floats, gains: ArrayLike | None, refe
             raise InputError(f"reference needs a state for each of {len(path)} steps, but it has {len(given)}.")
         # Each angle is taken the short way from the one before, since an unstable open-loop path is no guide.
         before = np.vstack([setting.origin, given[: len(path) - 1]])
-        path = setting.origin + setting.host.difference(given[: len(path)], before).cumsum(axis=0)
+        path = setting.origin + setting.state_map.difference(given[: len(path)], before).cumsum(axis=0)
     full_path = setting.with_memory(path, policy.controls)
     return replace(policy, gains=checked / setting.gain_units, reference=full_path, rates=setting.rates)
 

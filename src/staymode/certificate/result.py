@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
-from staymode.data import Floats
-from staymode.data.printing import Printable, numbers
+from staymode.data import Floats, Printable, numbers
 from staymode.problem import Reason
 
 # reason: what happened, what to try
@@ -108,10 +108,10 @@ class Certificate(Judged):
     draws: int
     desired: tuple[int, ...]
     feedback: bool
-    step_probabilities: Floats
-    survival: Floats
-    states: Floats
-    deviations: Floats
+    step_probabilities: Float[np.ndarray, " T"]
+    survival: Float[np.ndarray, " T"]
+    states: Float[np.ndarray, "T D"]
+    deviations: Float[np.ndarray, "T D"]
     failure: Failure | None
     modes: int | None = None
     desired_in_words: str = ""

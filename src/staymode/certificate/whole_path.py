@@ -15,15 +15,12 @@ from staymode.certificate.result import Certificate, Failure
 from staymode.certificate.worlds import EXCEPTIONS, error_of_mean, worst_risk
 from staymode.data import Floats, Transitions, as_count, as_probability, as_rows
 from staymode.errors import InputError
+from staymode.mixture import positive
 from staymode.model import Model
-from staymode.model.priors import positive
-from staymode.numerics.runtime import numerical
-from staymode.obstacles.collection import Avoid
-from staymode.obstacles.constraint import Constraints
+from staymode.numerics import numerical
+from staymode.obstacles import Avoid, Constraints
 from staymode.problem import ChanceConstraint, Flights, Reason, constraints_of
-from staymode.rollout.policy import Policy
-from staymode.rollout.sampling import BATCH, draw_worlds, fly
-from staymode.rollout.setting import Desired, Limits, Setting
+from staymode.rollout import BATCH, Desired, Limits, Policy, Setting, draw_worlds, fly
 
 # The data's own extremes fall just short of a controller's real limits.
 _CONTROL_SLACK = 0.01

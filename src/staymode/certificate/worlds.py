@@ -19,13 +19,13 @@ EXCEPTIONS = 0.01
 _MEAN_RISKS = ndtr(np.linspace(-5.2, 3, 83))
 _CORRELATIONS = (np.arange(8) + 0.5) / 8
 _CORRELATIONS = np.sin(np.pi / 2 * _CORRELATIONS) ** 2
-_LUCK = np.linspace(-4.5, 4.5, 61)
+_WORLD_EFFECTS = np.linspace(-4.5, 4.5, 61)
 
 
 @cache
 def _grid() -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
     """For each (mean risk, correlation, world's luck): log risk and log safety; the log prior; and the risks' order."""
-    probits = (ndtri(_MEAN_RISKS)[:, None, None] + np.sqrt(_CORRELATIONS)[:, None] * _LUCK) / np.sqrt(
+    probits = (ndtri(_MEAN_RISKS)[:, None, None] + np.sqrt(_CORRELATIONS)[:, None] * _WORLD_EFFECTS) / np.sqrt(
         1 - _CORRELATIONS
     )[:, None]
     return (
@@ -39,7 +39,7 @@ def _grid() -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
 def worst_risk(failures: NDArray[np.int64], flights: int) -> float:
     """The risk that all but `EXCEPTIONS` of worlds stay under, given each world's `failures` in so many flights."""
     log_risk, log_safety, log_posterior, order = _grid()
-    luck = softmax(-(_LUCK**2) / 2)
+    luck = softmax(-(_WORLD_EFFECTS**2) / 2)
     # The drawn worlds speak for themselves, so a few that always fail count even if no normal curve would have them.
     beliefs = np.broadcast_to(luck, log_risk.shape)
     for failed, worlds in zip(*np.unique(failures, return_counts=True)):

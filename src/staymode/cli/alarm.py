@@ -24,7 +24,7 @@ def run(args: Namespace) -> Result:
     import numpy as np
 
     from staymode.cli.inputs import load_model
-    from staymode.data.printing import numbers
+    from staymode.data import numbers
     from staymode.logs import read_like
 
     model = load_model(args.model)

@@ -22,8 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     from staymode.catalogue import schema_of
     from staymode.cli.flying import describe
-    from staymode.data import as_count, atomic_path
-    from staymode.data.printing import numbers
+    from staymode.data import as_count, atomic_path, numbers
     from staymode.envs import room1
     from staymode.report import plot_overview
 

@@ -104,7 +104,7 @@ def _initial_data(args: Namespace, env: Any, own: "ModalEnv | None") -> "Transit
 
 def _settings(args: Namespace, data: "Transitions | Schema", own: "ModalEnv | None") -> dict[str, Any]:
     """The options that were given, under `explore`'s names."""
-    from staymode.logs.names import as_names
+    from staymode.logs import as_names
 
     schema = data if isinstance(data, sm.Schema) else data.schema
     states = schema.state
@@ -170,7 +170,7 @@ def _transitions(result: "Exploration", own: "ModalEnv | None") -> dict[str, Any
     """A log that `fit` can read. The initial data are episode 0."""
     import numpy as np
 
-    from staymode.storage.plan_table import own_names
+    from staymode.storage import own_names
 
     data, schema = result.data, result.data.schema
     surprises = [np.zeros(len(result.initial_data)), *(episode.surprises for episode in result.episodes)]

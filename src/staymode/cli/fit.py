@@ -37,7 +37,7 @@ def _count_or_auto(text: str) -> int | str:
 
 
 def run(args: Namespace) -> Result:
-    from staymode.logs.names import as_names
+    from staymode.logs import as_names
 
     with progress(1 + STAGES) as stage:
         stage("reading the logs")

@@ -11,13 +11,12 @@ from staymode import limits
 from staymode.cli.inputs import Inputs
 from staymode.cli.output import Result, notice, progress
 from staymode.cli.simulators import Learned
-from staymode.data import Schema, as_count, as_vector
-from staymode.data.printing import numbers
+from staymode.data import Schema, as_count, as_vector, numbers
 from staymode.envs import Flights
 from staymode.errors import InputError
 from staymode.logs import write_table
-from staymode.rollout.setting import Setting
-from staymode.storage.plan_table import clock_name, own_names
+from staymode.rollout import Setting
+from staymode.storage import clock_name, own_names
 
 _MOST_FLIGHTS = 100_000
 

@@ -127,7 +127,7 @@ def resumable(output: str, names: Sequence[str], inputs: Sequence[Path]) -> Iter
 
 def _files(inputs: Sequence[Path]) -> Iterator[Path]:
     """Each input may be a file, a pattern, a folder, or several joined by +."""
-    from staymode.data.files import joined_paths
+    from staymode.data import joined_paths
 
     for given in (part for path in inputs for part in joined_paths(path)):
         for path in [given, *map(Path, glob.glob(str(given), recursive=True))]:  # noqa: PTH207 (absolute patterns)

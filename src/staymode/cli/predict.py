@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     from staymode.cli.inputs import load_model
     from staymode.logs import read_like, write_table
-    from staymode.storage.plan_table import own_names
+    from staymode.storage import own_names
 
     model = load_model(args.model)
     schema = model.schema

@@ -62,7 +62,7 @@ def _as_plan(model: "Model", inputs: "Inputs", args: Namespace) -> "Plan":
     import numpy as np
 
     from staymode.cli.inputs import certified
-    from staymode.rollout.setting import Setting
+    from staymode.rollout import Setting
 
     schedule, given = inputs.flight(args, model.schema)
     certificate = certified(model, schedule, given, args.seed)

@@ -60,7 +60,7 @@ def run(args: Namespace) -> Result:
 
 
 def _renamed(schema: "Schema", args: Namespace) -> "Schema":
-    from staymode.logs.names import as_names
+    from staymode.logs import as_names
 
     state, control = as_names(args.state) or schema.state, as_names(args.control) or schema.control
     if (len(state), len(control), len({*state, *control})) != (

@@ -7,12 +7,10 @@ import numpy as np
 
 from staymode.catalogue import make_env
 from staymode.data import Floats
-from staymode.envs import Flights, ModalEnv
-from staymode.envs.base import Ints, Policy
+from staymode.envs import Flights, Ints, ModalEnv, Policy
 from staymode.exploration import stepping
-from staymode.model.survey import UNSEEN
-from staymode.rollout.controller import remember
-from staymode.rollout.setting import Setting
+from staymode.mixture import UNSEEN
+from staymode.rollout import Setting, remember
 
 _EPISODE_STEPS = 50
 _PROBES = 5

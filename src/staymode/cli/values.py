@@ -58,7 +58,7 @@ def modes(option: str, text: str | None) -> list[int] | None:
 
 def positions(option: str, typed: Sequence[str], names: Sequence[str]) -> list[int]:
     """Where each typed name is among `names`, matched as a log's columns are."""
-    from staymode.logs.names import key, listed
+    from staymode.logs import key, listed
 
     known = {key(name): index for index, name in enumerate(names)}
     for name in typed:

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from staymode.data import Floats, Transitions, as_count, as_probability, as_vector
 from staymode.errors import InputError
+from staymode.mixture import depths
 from staymode.model import Model
-from staymode.model.runs import depths
 
 FALSE_ALARMS = 1e-4
 # The rivals to the desired mode: errors this many times as large, and errors shifted by this many deviations.
@@ -108,7 +108,7 @@ class Alarm:
         model, modes = self.model, self._modes
         predicted = model.predict_rows(model.rows(steps)[0])
         variances = (predicted.expert_variances + predicted.noise_variances)[:, modes]
-        variances += LEAST_NOISE * model.mixture.scaling.output_scale**2
+        variances += LEAST_NOISE * model.mixture.state_map.output_scale**2
         errors = model.schema.difference(steps.next_states[:, None], predicted.expert_means[:, modes])
         errors /= np.sqrt(variances) * inflation(model)
         # Without its past, a step's error says more about the unknown motion than about the mode.

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from staymode.data import Floats
-from staymode.planning.roadmap import Roadmap, Tree
+from staymode.planning import Roadmap, Tree
 
 # In resolutions: no route comes this near a marked place, and the cost of coming near falls off over this distance.
 _CLOSED, _WIDTH = 0.8, 1.5
@@ -27,8 +27,8 @@ class Detours:
     def _gaps(self, states: Floats) -> Floats:
         """(marks, N) distances in resolutions."""
         setting, marks = self.roadmap.setting, np.reshape(self.marks, (-1, 1, states.shape[1]))
-        apart = setting.host.difference(states, marks)[..., self.roadmap.axes]
-        return np.linalg.norm(apart, axis=2) / setting.survey.resolution.mean()
+        apart = setting.state_map.difference(states, marks)[..., self.roadmap.axes]
+        return np.linalg.norm(apart, axis=2) / setting.coverage.resolution.mean()
 
     @cached_property
     def _costs(self) -> Floats:

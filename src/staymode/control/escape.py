@@ -5,9 +5,9 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from staymode.data import Floats
-from staymode.numerics.points import scatter
+from staymode.numerics import scatter
 from staymode.problem import log_odds
-from staymode.rollout.setting import Setting
+from staymode.rollout import Setting
 
 _CANDIDATES = 128
 
@@ -16,12 +16,12 @@ class Escape:
     """Looks one step ahead under whichever modes may hold where the system is."""
 
     def __init__(self, setting: Setting) -> None:
-        self.setting, survey = setting, setting.survey
+        self.setting, coverage = setting, setting.coverage
         low, high = setting.controls.scaled(setting.control_limits)
         # Stretching the spread past the limits and clipping it puts some candidates at full throttle.
         spread = np.clip(1.3 * scatter(_CANDIDATES - 1, len(low)) - 0.15, 0, 1)
         self._controls = np.vstack([setting.at_rest, low + (high - low) * spread])
-        self._havens = KDTree(survey.rows.points[np.isin(survey.modes, setting.desired)] / survey.resolution)
+        self._havens = KDTree(coverage.rows.points[np.isin(coverage.modes, setting.desired)] / coverage.resolution)
 
     def control(self, state: Floats, towards: Floats) -> Floats:
         """The scaled control most likely to land in a desired mode; of equals, the one that lands nearest `towards`."""
@@ -41,6 +41,8 @@ class Escape:
             risk = expit(-log_odds(setting, after, controls, jitter[:, :, None] ** 2 * np.eye(points.shape[1])))
             risk += 10 * setting.obstructed(np.tile(state, (len(after), 1)), after)
             # Deep in a patch every landing is as bad as the next, and the way out is towards known ground.
-            astray = np.minimum(self._havens.query(points / setting.survey.resolution)[0], 1e3)
-            cost += chance * (risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.difference(after, towards), axis=1))
+            astray = np.minimum(self._havens.query(points / setting.coverage.resolution)[0], 1e3)
+            cost += chance * (
+                risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.state_map.difference(after, towards), axis=1)
+            )
         return controls[np.nan_to_num(cost, nan=np.inf).argmin()]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from staymode.numerics.runtime import Array, pytree, static
-from staymode.rollout.controller import array_library, feedback, remember, usable, within_reach, wrapped
+from staymode.data import Floats
+from staymode.numerics import Array, pytree, static
+from staymode.rollout import array_library, feedback, remember, usable, within_reach, wrapped
 
 
 @pytree
@@ -97,6 +98,6 @@ class GuidanceLaw:
         return control, xp.concat([memory[:, :1] * 0.0 + 1.0, offset, control - self.trim, past], axis=1)
 
 
-def row_strides(side: int, axes: int) -> Array:
+def row_strides(side: int, axes: int) -> Floats:
     """(axes, 1): how many rows of a grid's table lie between neighbours along each axis."""
     return np.float64(side) ** np.arange(axes)[::-1, None]

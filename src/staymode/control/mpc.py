@@ -14,15 +14,12 @@ from staymode.control.replanning import Horizon, Replanner
 from staymode.data import Floats, as_count, as_probability
 from staymode.errors import InputError
 from staymode.model import Model
-from staymode.numerics.runtime import numerical
-from staymode.planning import Plan
-from staymode.planning.roadmap import Roadmap, along, travelled
-from staymode.planning.tracking import with_feedback
+from staymode.numerics import numerical
+from staymode.planning import Plan, Roadmap, along, travelled, with_feedback
 from staymode.problem import (
     UserCost,
 )
-from staymode.rollout.controller import Action, Status, feedback, within_reach
-from staymode.rollout.setting import Setting
+from staymode.rollout import Action, Setting, Status, feedback, within_reach
 
 # Each call takes one step from the last call's answer, or a few after a new route.
 _AFRESH = 3
@@ -77,7 +74,7 @@ class MPC:
         self.horizon = min(len(plan.controls), 20) if horizon is None else as_count("horizon", horizon, limits.HORIZON)
         self._setting = setting = Setting.of(model, plan.states[0], **plan.conditions)
         scaled = setting.states.scaled(plan.states)
-        path = np.vstack([scaled[:1], setting.host.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
+        path = np.vstack([scaled[:1], setting.state_map.difference(scaled[1:], scaled[:-1])]).cumsum(axis=0)
         self._planned = path, setting.controls.scaled(plan.controls)
         self._gains = with_feedback(setting, *self._planned).gains
         ends = path[[0, *plan.via_steps, -1]]
@@ -103,7 +100,9 @@ class MPC:
         self._started, self._guess = False, self._window(self._rest, 0)
         dynamics = self._setting.host
         noise = np.max([expert.noise for expert in dynamics.experts], axis=0)
-        self._deviations = dynamics.gain * np.sqrt(noise + LEAST_NOISE) * inflation(self._setting.model)
+        self._deviations = (
+            dynamics.state_map.increment_scale * np.sqrt(noise + LEAST_NOISE) * inflation(self._setting.model)
+        )
         self._alarm = CumulativeSums(len(noise), self.false_alarms)
 
     def __deepcopy__(self, _: dict[int, object]) -> "MPC":
@@ -139,7 +138,7 @@ class MPC:
         if np.isfinite(measured).all():
             # Of the equivalent angles, the one nearest the path.
             near = self._path[min(self._step, len(self._path) - 1)]
-            here = near + setting.host.difference(np.clip(setting.states.scaled(measured), -1e6, 1e6), near)
+            here = near + setting.state_map.difference(np.clip(setting.states.scaled(measured), -1e6, 1e6), near)
             self._observe(here, expected)
         self._remember(here)
         control, status = (
@@ -162,7 +161,7 @@ class MPC:
         self._full, self._started = np.append(here, memory), True
 
     def _observe(self, here: Floats, expected: Floats | None) -> None:
-        if np.abs(self._setting.host.difference(here, np.zeros(1))).max() > _FAR_OUT:
+        if np.abs(self._setting.state_map.difference(here, np.zeros(1))).max() > _FAR_OUT:
             self._alarm.observe(np.full(len(here), np.inf))
         elif expected is not None:
             # Until the steady disturbance has been estimated, some of each error may be that.
@@ -186,7 +185,7 @@ class MPC:
         if outside and not setting.model.history:
             return self._escape.control(here, self._window(self._path, self._step + 1)[0]), Status.RECOVERING
         astray = (here - self._window(self._path, self._step)[0])[self._detours.roadmap.axes]
-        if np.linalg.norm(astray) > setting.survey.resolution.mean() and not self._backing:
+        if np.linalg.norm(astray) > setting.coverage.resolution.mean() and not self._backing:
             self._follow(self._detours.route(here, self._passed))
         controls, expected, cost = self._solve()
         if not np.isfinite(cost + controls.sum()):

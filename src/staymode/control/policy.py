@@ -7,25 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from staymode import limits
-from staymode.certificate import Certificate, Failure
-from staymode.certificate.laws import AnyLaw
-from staymode.certificate.whole_path import assess
+from staymode.certificate import AnyLaw, Certificate, Failure, assess
 from staymode.control.guidance import GuidanceLaw
 from staymode.control.routes import Routes
 from staymode.control.training import trained
-from staymode.data import Floats, Schema, as_count, as_rows
-from staymode.data.printing import Printable, numbers
+from staymode.data import Floats, Printable, Schema, as_count, as_rows, numbers
 from staymode.errors import InputError
 from staymode.model import Model
-from staymode.numerics.runtime import numerical
-from staymode.obstacles import Obstacles
-from staymode.obstacles.collection import Avoid
-from staymode.obstacles.constraint import Constraint, Constraints, names_of, require_restored
-from staymode.planning.horizon import USUAL
-from staymode.planning.problem import Problem, Target, target_vector
+from staymode.numerics import numerical
+from staymode.obstacles import Avoid, Constraint, Constraints, Obstacles, names_of, require_restored
+from staymode.planning import USUAL, Problem, Target, target_vector
 from staymode.problem import ChanceConstraint, Clearance, InMode, Reason, StateLimits, route_axes
-from staymode.rollout.controller import Controller
-from staymode.rollout.setting import Desired, Limits, Setting
+from staymode.rollout import Controller, Desired, Limits, Setting
 
 _TRIAL_STARTS = 256
 # A network is trained if linear feedback brings under this share of the trial flights to the target.

@@ -6,15 +6,12 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float
 
 from staymode.data import Floats
-from staymode.numerics.blocking import bucket, by_rows
-from staymode.numerics.compiling import bound
-from staymode.numerics.runtime import Array
-from staymode.planning.solver import real_time_iteration
-from staymode.planning.tracking import STIFFNESS
+from staymode.numerics import Array, bound, bucket, by_rows, jnp
+from staymode.planning import STIFFNESS, real_time_iteration
 from staymode.problem import (
     ChanceConstraint,
     Clearance,
@@ -26,10 +23,7 @@ from staymode.problem import (
     impose,
     tracking_objective,
 )
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.field import Field
-from staymode.rollout.policy import WINDOW
-from staymode.rollout.setting import Setting
+from staymode.rollout import WINDOW, Dynamics, Field, Setting
 
 # The gate is tabulated if it has at most so many features, and this far out, where the data span ±1.
 _MOST_TABULATED, _TABLE_REACH = 3, 1.25
@@ -44,12 +38,12 @@ class Horizon(NamedTuple):
     offsets: added to the expected next state. limited, gated: 1 where the limits hold, and the gate's costs.
     """
 
-    reference: Floats
-    weights: Floats
-    rest: Floats
-    offsets: Floats
-    limited: Floats
-    gated: Floats
+    reference: Float[Array, "T D"]
+    weights: Float[Array, "T D"]
+    rest: Float[Array, "T U"]
+    offsets: Float[Array, "T D"]
+    limited: Float[Array, "T 1"]
+    gated: Float[Array, "T 1"]
 
 
 class Replanner:
@@ -70,7 +64,7 @@ class Replanner:
         setting, held = self._setting, np.tile(self._ends[0], (self._padded, 1))
         objective = tracking_objective(setting, held, np.full(held.shape[1], STIFFNESS))
         # A step's noise, and as much again that the last control hasn't yet put right.
-        deviations = setting.host.gain * np.sqrt(2 * setting.host.experts[-1].noise)
+        deviations = setting.state_map.increment_scale * np.sqrt(2 * setting.host.experts[-1].noise)
         scatter = UncertainPath.steady(setting, held, objective.stages.rest, deviations, self._ends)
         return impose(constraints, objective, scatter, self._multipliers)
 
@@ -82,8 +76,13 @@ class Replanner:
         return float(self._setting.host.log_odds(point)[0])
 
     def solve(
-        self, full: Floats, guess: Floats, ahead: Horizon, deviations: Floats, iterations: int
-    ) -> tuple[Floats, Floats, float]:
+        self,
+        full: Float[np.ndarray, " X"],
+        guess: Float[np.ndarray, "T U"],
+        ahead: Horizon,
+        deviations: Float[np.ndarray, " D"],
+        iterations: int,
+    ) -> tuple[Float[np.ndarray, "T U"], Float[np.ndarray, " D"], float]:
         """The controls from a `full` state, the next state that they lead to, and their cost."""
         rows = np.minimum(np.arange(self._padded), self._steps - 1)
         asked: dict[str, Array] = {}
@@ -107,8 +106,13 @@ def _tabulated(setting: Setting, spread: Floats) -> Field | None:
 
 
 def _iterate(
-    dynamics: Dynamics, objective: Objective, real: Array, full: Array, table: Array, clearances: dict[str, Array]
-) -> Array:
+    dynamics: Dynamics,
+    objective: Objective,
+    real: Bool[Array, " T"],
+    full: Float[Array, " X"],
+    table: Float[Array, "T _"],
+    clearances: dict[str, Array],
+) -> Float[Array, " _"]:
     """Each transfer to and from compiled code takes longer than a step's arithmetic, so arrays travel packed."""
     states, controls = dynamics.state_dim, len(objective.effort)
     guess, *parts = jnp.hsplit(table, np.cumsum([controls, states, states, controls, states, 1]))
@@ -121,7 +125,7 @@ def _iterate(
             ahead.limited[..., None] > 0, objective.stages.state_limits, np.array([[-np.inf], [np.inf]])
         ),
         offsets=ahead.offsets,
-        care=ahead.gated[:, 0],
+        gated=ahead.gated[:, 0],
         clearances=clearances,
     )
     return jnp.concatenate([jnp.ravel(part) for part in real_time_iteration(dynamics, objective, real, full, guess)])

@@ -8,14 +8,10 @@ from scipy.spatial import KDTree
 
 from staymode import limits
 from staymode.control.guidance import GuidanceLaw, row_strides
-from staymode.data import Floats
-from staymode.numerics.runtime import Array
-from staymode.planning.horizon import PACE, USUAL, brisk_step
-from staymode.planning.roadmap import Roadmap, along, straightened, travelled
-from staymode.planning.tracking import with_feedback
+from staymode.data import Floats, Indices
+from staymode.planning import PACE, USUAL, Roadmap, along, brisk_step, straightened, travelled, with_feedback
 from staymode.problem import route_axes, state_box
-from staymode.rollout.field import Field, grid_points
-from staymode.rollout.setting import Setting
+from staymode.rollout import Field, Setting, grid_points
 
 # The cells along each axis of the table, for one, two or three places.
 _SIDES = (256, 96, 32)
@@ -32,7 +28,7 @@ class Routes:
     """
 
     setting: Setting
-    axes: Array
+    axes: Indices
     side: int
     ways: Floats
     detours: Field | None
@@ -43,7 +39,7 @@ class Routes:
         if not len(axes):
             return cls(setting, axes, 1, np.zeros((1, 0)), None)
         side, box, roadmap = _SIDES[len(axes) - 1], state_box(setting)[:, axes], Roadmap(setting, setting.origin)
-        nodes, resolution = roadmap.nodes[:, axes], setting.survey.resolution.mean()
+        nodes, resolution = roadmap.nodes[:, axes], setting.coverage.resolution.mean()
         # Flights stray, so the edge of the logged ground is kept at a distance too.
         edge = _BESIDE_THE_EDGE * np.exp(-4 * np.abs(nodes[:, None] - box).min(axis=(1, 2)) / resolution)
         onward, route_to = roadmap.search(_SAFE + roadmap.risk + roadmap.unseen + edge)
@@ -74,7 +70,7 @@ class Routes:
         if len(axes):
             box, lead = state_box(setting)[:, axes], lead or _lead_length(setting, gain, trim)
             left = np.linalg.norm(grid_points(box, self.side) - setting.origin[axes], axis=1, keepdims=True)
-            near = left < min(lead, setting.survey.resolution.mean())
+            near = left < min(lead, setting.coverage.resolution.mean())
             leads[:, axes], homing[:, axes] = ~near * self.ways * np.minimum(lead, left), near
             cells_in = np.eye(size)[:, axes] * (self.side - 1) / (np.ptp(box, axis=0) * units.scale[axes] + 1e-300)
             low[axes] = (box[0] - setting.origin[axes]) * units.scale[axes]
@@ -95,9 +91,9 @@ class Routes:
         )
 
 
-def _table_axes(setting: Setting) -> Array:
+def _table_axes(setting: Setting) -> Indices:
     """The states that routes are drawn in. Through angles, or too many states, the law aims straight at the target."""
-    axes, turning = route_axes(setting), [*setting.host.scaling.angles, *np.ravel(setting.host.circles)]
+    axes, turning = route_axes(setting), [*setting.state_map.angles, *np.ravel(setting.host.circles)]
     return axes[:0] if len(axes) > len(_SIDES) or np.isin(axes, turning).any() else axes
 
 

@@ -5,21 +5,19 @@ the very law that will be flown, and a critic, learned alongside, gives the cost
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 
 from staymode.control.guidance import GuidanceLaw, PolicyNetwork, perceptron
 from staymode.control.routes import Routes
 from staymode.data import Floats
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array, pytree, to_numpy
-from staymode.planning import Problem
-from staymode.planning.horizon import brisk_step
+from staymode.numerics import Array, Scalar, compiled, jnp, pytree, to_numpy
+from staymode.planning import Problem, brisk_step
 from staymode.problem import (
     Objective,
     UncertainPath,
@@ -30,8 +28,7 @@ from staymode.problem import (
     state_box,
     tracking_objective,
 )
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.field import Field
+from staymode.rollout import Dynamics, Field
 
 _WIDTH, _FLIGHTS, _STEPS = 48, 64, 16
 # Training takes this many rounds of so many updates. Before each update, this share of the flights begin afresh.
@@ -69,7 +66,7 @@ class _Task:
     box: Array
     noise: Array
     risks: Field
-    risk_weight: Array
+    risk_weight: Scalar
     objective: Objective
 
 
@@ -134,13 +131,14 @@ def _task(problem: Problem, law: GuidanceLaw, detours: Field | None) -> _Task:
         return np.log1p(np.maximum(np.array(elsewhere) - 2 * min(at_target, 10 * _SMALL_RISK), 0) / _SMALL_RISK)
 
     field = Field.of(risks, setting.origin, axes.tolist(), np.outer([-1.1, 1.1], np.ones(len(axes))), coarse=True)
-    noise = setting.host.gain * np.sqrt(setting.host.experts[-1].noise)
+    noise = setting.state_map.increment_scale * np.sqrt(setting.host.experts[-1].noise)
     # The hull and the user's constraints bear on the controls too, so they aren't left to the table of places.
     here = setting.origin[None]
     objective = tracking_objective(setting, here, np.zeros(len(noise)))
     on_controls = [own for own in problem.constraints if isinstance(own, WithinHull | UsersConstraint)]
     path = UncertainPath.steady(setting, here, objective.stages.rest, 2 * noise, here)
     objective = impose(on_controls, objective, path, {own.name: problem.first_multiplier for own in on_controls})
+    assert objective.covered is not None
     at_rest = (
         objective.stages.bounds
         - objective.covered.normals @ setting.host.hull_points(here, path.policy.controls, here)[0]
@@ -168,18 +166,18 @@ def _measured(task: _Task, full: Array) -> Array:
 def _step(task: _Task, law: GuidanceLaw, flights: _Flights, normals: Array) -> tuple[_Flights, tuple[Array, Array]]:
     """The flights a step later, with what the network saw and what the step cost."""
     dynamics, objective, size = task.dynamics, task.objective, task.dynamics.state_dim
-    assert law.network is not None
+    assert law.network is not None and objective.covered is not None
     here, measured = flights.full[:, :size], _measured(task, flights.full)
     offset, error, past = law.observed(measured, flights.memory)
     applied, memory = law.step(measured, flights.memory)
-    centre, scale = dynamics.scaling.input_centre, dynamics.scaling.input_scale
+    centre, scale = dynamics.state_map.input_centre, dynamics.state_map.input_scale
     controls = (applied - centre[size:][: len(law.trim)]) / scale[size:][: len(law.trim)]
     after = dynamics.on_circles(dynamics.step(flights.full, controls) + task.noise * normals)
-    placed = dynamics.difference(after, 0)
+    placed = dynamics.state_map.difference(after, 0)
     # Far past the log the model means nothing, so flights are held at its edge.
     after += jnp.clip(placed, -1.1, 1.1) - placed
 
-    miss = dynamics.difference(after, task.target) * task.aimed
+    miss = dynamics.state_map.difference(after, task.target) * task.aimed
     cost = jnp.sqrt((miss**2).sum(axis=1) + 1e-4) + (0 if task.detours is None else task.detours.at(placed))
     cost += _NEARNESS * jnp.log1p((4 * (miss / task.tolerance) ** 2).sum(axis=1))
     cost += task.risk_weight * task.risks.at(placed) + 100 * ((placed - jnp.clip(placed, *task.box)) ** 2).sum(axis=1)
@@ -207,7 +205,7 @@ def _value(critic: tuple[Array, ...], features: Array) -> Array:
 
 
 @compiled
-def _round(task: _Task, learner: _Learner, flights: _Flights, draws: Any, rate: Array) -> tuple[_Learner, _Flights]:
+def _round(task: _Task, learner: _Learner, flights: _Flights, draws: Any, rate: Scalar) -> tuple[_Learner, _Flights]:
     network = task.law.network
     assert network is not None
 
@@ -222,7 +220,8 @@ def _round(task: _Task, learner: _Learner, flights: _Flights, draws: Any, rate: 
 
         def actor_cost(actor: tuple[Array, ...]) -> tuple[Array, Any]:
             law = replace(task.law, network=replace(network, layers=actor))
-            last, (seen, costs) = jax.lax.scan(lambda now, own: _step(task, law, now, own), first, normals)
+            last, steps = jax.lax.scan(partial(_step, task, law), first, normals)
+            seen, costs = steps
             seen = jnp.vstack([seen, network.features(*law.observed(_measured(task, last.full), last.memory))[None]])
             total = _DISCOUNT ** np.arange(_STEPS) @ costs + _DISCOUNT**_STEPS * _value(learner.critic, seen[-1])
             return total.mean() / _STEPS, (last, seen, costs)

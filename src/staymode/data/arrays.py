@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from staymode.errors import InputError
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 
 
 def unmasked(values: Any) -> Any:

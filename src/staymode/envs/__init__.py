@@ -2,7 +2,7 @@
 
 import gymnasium as gym
 
-from staymode.envs.base import Flights, ModalEnv
+from staymode.envs.base import Flights, Ints, ModalEnv, Policy
 from staymode.envs.random_rooms import random_problem, random_room
 from staymode.envs.rooms import Air, Room, box, ellipse, inside, room1, room2, three_mode_room
 from staymode.envs.vehicles import Car, LinearSystem, Quadcopter
@@ -25,8 +25,10 @@ __all__ = [
     "Air",
     "Car",
     "Flights",
+    "Ints",
     "LinearSystem",
     "ModalEnv",
+    "Policy",
     "Quadcopter",
     "Room",
     "box",

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from staymode.data import Floats, Transitions
+from staymode.data import Floats, Mask, Transitions
 from staymode.exploration.coordinates import Coordinates
 from staymode.exploration.corridor import Corridor
 from staymode.exploration.forecast import Forecast
@@ -14,7 +14,6 @@ from staymode.exploration.judging import DISTURBED, Judgement
 from staymode.exploration.route import Routes, ground_costs
 from staymode.exploration.rows import Rows
 from staymode.exploration.safe_set import SafeSet
-from staymode.exploration.surprises import Mask
 from staymode.exploration.task import Task
 from staymode.exploration.terrain import Terrain
 

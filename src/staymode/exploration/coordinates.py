@@ -8,10 +8,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from staymode.data import Floats, Transitions, wrap_angle
-from staymode.model.student import polynomials
-
-Indices = NDArray[np.intp]
+from staymode.data import Floats, Indices, Transitions, wrap_angle
+from staymode.mixture import polynomials
 
 MOST_PLACES = 3
 # By the number of places, how many of the smallest patches fit across each one's range. `fit` resolves the same.

@@ -12,7 +12,7 @@ from staymode.data import Floats
 from staymode.exploration.route import BARRED, Routes, ground_costs
 from staymode.exploration.safe_set import SafeSet
 from staymode.exploration.terrain import Terrain
-from staymode.model.reach import reach
+from staymode.mixture import reach
 
 # All in multiples of a row's reach. Ground this deep within the covered ground has no room for a patch, though flights
 # scatter. Where a certificate has asked for more, it must be as deep as the second.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr, ndtr
 
 from staymode.data import Floats
-from staymode.model.gate_fit import SHARPEST
+from staymode.fitting import LARGEST_DEVIATION
 
 # As a share of the prior variance. Without it, two visits to one spot would have infinitely low entropy.
 _NUGGET = 0.01
@@ -65,7 +65,7 @@ class IndicatorEntropy(Criterion):
     """Σ H[Pr(desired mode)], the entropy of the mode itself. It stays high on a boundary however well that is known."""
 
     def information(self, gating: Gating) -> Floats:
-        chance = ndtr(gating.mean / np.sqrt(SHARPEST**-2 + gating.variance))
+        chance = ndtr(gating.mean / np.sqrt(LARGEST_DEVIATION**-2 + gating.variance))
         return (entr(chance) + entr(1 - chance)).sum(axis=-1)
 
 
@@ -73,7 +73,7 @@ class Bald(Criterion):
     """The mutual information between the mode and the gating function (6.13), by Houlsby's closed form."""
 
     def information(self, gating: Gating) -> Floats:
-        width = np.pi * np.log(2) / 2 / SHARPEST**2
+        width = np.pi * np.log(2) / 2 / LARGEST_DEVIATION**2
         spread = gating.variance + width
         expected = np.log(2) * np.sqrt(width / spread) * np.exp(-0.5 * gating.mean**2 / spread)
         return IndicatorEntropy().information(gating) - expected.sum(axis=-1)

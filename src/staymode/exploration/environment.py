@@ -15,14 +15,12 @@ from staymode.exploration.records import Episode, Exploration
 from staymode.exploration.stepping import Outcome
 from staymode.exploration.stock import Stock
 from staymode.exploration.strategies import Strategy
-from staymode.model import GatePrior
-from staymode.model.learning import Experts
-from staymode.model.system import Nominal
-from staymode.obstacles.collection import Avoid
-from staymode.obstacles.constraint import Constraints
-from staymode.planning.problem import Target
+from staymode.mixture import Experts, GatePrior
+from staymode.model import Nominal
+from staymode.obstacles import Avoid, Constraints
+from staymode.planning import Target
 from staymode.problem import UserCost
-from staymode.rollout.setting import Limits
+from staymode.rollout import Limits
 
 # The resets that stand for a start that varies. No episode begins at any but the first, so they test the policy fairly.
 _STARTS = 10

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.certificate.whole_path import checked_delta
+from staymode.certificate import checked_delta
 from staymode.data import Floats, Schema, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
 from staymode.exploration.criteria import CRITERIA, Criterion
@@ -20,17 +20,13 @@ from staymode.exploration.run import Run
 from staymode.exploration.strategies import STRATEGIES, Strategy
 from staymode.exploration.task import Task, chosen, no_data
 from staymode.exploration.user_code import by_rows
-from staymode.model import GatePrior
-from staymode.model.learning import Experts
-from staymode.model.priors import positive
-from staymode.model.system import Nominal
-from staymode.numerics.runtime import numerical
-from staymode.obstacles.collection import Avoid
-from staymode.obstacles.constraint import Constraints
-from staymode.planning import Plan
-from staymode.planning.problem import Target
+from staymode.mixture import Experts, GatePrior, positive
+from staymode.model import Nominal
+from staymode.numerics import numerical
+from staymode.obstacles import Avoid, Constraints
+from staymode.planning import Plan, Target
 from staymode.problem import UserCost
-from staymode.rollout.setting import Limits
+from staymode.rollout import Limits
 
 
 class Explorer:

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from staymode.data import Floats
-from staymode.exploration.coordinates import Coordinates, Indices
+from staymode.data import Floats, Indices
+from staymode.exploration.coordinates import Coordinates
 
 # Known physics: the increments that it expects of (N, ·) states and controls.
 Physics = Callable[[Floats, Floats], Floats]

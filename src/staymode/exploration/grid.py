@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
-from staymode.data import Floats
-from staymode.exploration.coordinates import Coordinates, Indices
+from staymode.data import Floats, Indices
+from staymode.exploration.coordinates import Coordinates
 
 # Nodes to a resolution along each axis, unless that makes more than can be searched in a few milliseconds.
 _FINEST, _MOST_NODES = 5, 5000

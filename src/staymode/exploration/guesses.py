@@ -13,9 +13,7 @@ from staymode.exploration.criteria import Greedy
 from staymode.exploration.strategies.adaptive import ARRIVED
 from staymode.exploration.strategies.lookahead import Lookahead
 from staymode.exploration.strategies.steering import decide, progress, resting
-from staymode.planning import FirstGuess, Problem
-from staymode.planning.horizon import RESTING, USUAL
-from staymode.planning.tracking import follow
+from staymode.planning import RESTING, USUAL, FirstGuess, Problem, follow
 
 # A guess uses this share of the controls' range, and a plan this share of the fastest pace that was flown for long.
 # The rest is left to feedback.
@@ -35,7 +33,7 @@ class Along(FirstGuess):
     def controls(self, problem: Problem) -> Floats:
         setting = problem.setting
         line = setting.states.scaled(np.vstack([setting.start, self.line]))
-        line[1:] = line[0] + setting.host.difference(line[1:], line[:-1]).cumsum(axis=0)
+        line[1:] = line[0] + setting.state_map.difference(line[1:], line[:-1]).cumsum(axis=0)
         return setting.controls.user(follow(problem, line)[0].controls)
 
 

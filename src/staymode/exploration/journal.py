@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from staymode import limits
-from staymode.data import Floats, Transitions, as_vector
+from staymode.data import Floats, Mask, Transitions, as_vector
 from staymode.errors import InputError
 from staymode.exploration.records import BeliefMap, Episode
 from staymode.exploration.run import Run
-from staymode.numerics.runtime import Array
 
 VERSION = 2
 Entry = dict[str, Any]
@@ -115,7 +114,7 @@ def replay(entries: list[Entry], run: Run) -> None:
             call()
 
 
-def _episode(entry: Entry, data: Transitions, surprises: Array) -> Episode:
+def _episode(entry: Entry, data: Transitions, surprises: Mask) -> Episode:
     figures, belief = entry["episode"], entry["belief"]
     arrays = np.array(belief["probability"]), np.array(belief["seen"])
     picture = BeliefMap(tuple(belief["axes"]), tuple(belief["extent"]), *arrays)

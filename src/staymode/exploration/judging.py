@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from staymode.data import Floats
-from staymode.exploration.coordinates import Indices
+from staymode.data import Floats, Indices, Mask
 from staymode.exploration.forecast import HISTORY, Dictionary, Forecast
 from staymode.exploration.rows import Rows
-from staymode.exploration.surprises import Mask, evidence, quiet
+from staymode.exploration.surprises import evidence, quiet
 
 CALM, TOLERATED, DISTURBED = range(3)
 # The evidence updates that a first fit takes. Later fits start from the last, and take one.

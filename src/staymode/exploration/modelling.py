@@ -10,19 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from staymode.data import Transitions
+from staymode.data import Indices, Mask, Transitions
 from staymode.exploration.belief import Belief
-from staymode.exploration.coordinates import Indices
 from staymode.exploration.judging import CALM, DISTURBED, TOLERATED
-from staymode.exploration.surprises import Mask
-from staymode.model import ExpertPrior, GatePrior, Model, fit
-from staymode.model.auditing import Audit, Rows
-from staymode.model.expert import Expert
-from staymode.model.gating import regate
-from staymode.model.learning import Experts
-from staymode.model.safety import learn_safety
-from staymode.model.survey import clustered, near
-from staymode.model.system import regression_rows, sampled_runs
+from staymode.fitting import Audit, Rows, learn_safety, regate
+from staymode.mixture import Expert, ExpertPrior, Experts, GatePrior, clustered, near
+from staymode.model import Model, fit, regression_rows, sampled_runs
 
 # An expert with no rows waits with this multiple of the calm noise's variance, so that a surprise falls to it.
 _BROAD = 64
@@ -74,27 +67,31 @@ def _with_fringes(belief: Belief) -> Indices:
 def _with_modes(model: Model, data: Transitions, modes: list[Mask]) -> Model:
     """A model of one mode, with one more for each further set of rows, and its gate fitted to all the sets."""
     mixture, inputs = model.mixture, data.inputs
-    gate, survey = mixture.gate, mixture.survey
-    assert gate is not None and survey is not None
+    gate, coverage = mixture.gate, mixture.coverage
+    assert gate is not None and coverage is not None
     shares = np.column_stack(modes).astype(float)
     totals = shares.sum(axis=0)[:, None]
     mixture = replace(
         mixture,
         experts=(*mixture.experts, *(_expert_for(model, data, own) for own in modes[1:])),
         centroids=np.where(totals > 0, shares.T @ inputs / totals.clip(1), inputs.mean(axis=0)),
-        amnesia=None if mixture.amnesia is None else mixture.amnesia.repeat(shares.shape[1], axis=1),
+        unknown_past_variance=None
+        if mixture.unknown_past_variance is None
+        else mixture.unknown_past_variance.repeat(shares.shape[1], axis=1),
         record=replace(mixture.record, rows=len(data), trials=()),
     )
-    features = mixture.scaling.features(inputs)
+    features = mixture.state_map.features(inputs)
     # Disturbed ground that `fit` has found among the calm rows stays a hazard.
-    hazards = near(features[:, gate.columns], clustered(survey.unexplained, survey.resolution), survey.resolution / 4)
+    hazards = near(
+        features[:, gate.columns], clustered(coverage.unexplained, coverage.resolution), coverage.resolution / 4
+    )
     used = shares.any(axis=1)
     mixture = regate(mixture, features[used], np.column_stack([shares * ~hazards[:, None], hazards])[used])
     return replace(model, mixture=mixture, sample=sampled_runs(data))
 
 
 def _expert_for(model: Model, data: Transitions, own: Mask) -> Expert:
-    calm, scale = model.mixture.experts[0], model.mixture.scaling.output_scale
+    calm, scale = model.mixture.experts[0], model.mixture.state_map.output_scale
     rows = Rows.of(data, regression_rows(data, model.nominal)[1], own, model.history)
     if not len(rows.y):
         return replace(calm, noise=_BROAD * calm.noise, count=np.zeros(()))

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from staymode.control import FeedbackPolicy
-from staymode.data import Floats, Transitions
-from staymode.data.printing import Printable
+from staymode.data import Floats, Mask, Printable, Transitions
 from staymode.exploration.belief import Belief
 from staymode.exploration.safe_set import risk
+from staymode.mixture import reach
 from staymode.model import Model
-from staymode.model.reach import reach
-from staymode.numerics.runtime import Array
 from staymode.planning import Plan
 
 _PIXELS = 48
@@ -54,7 +52,7 @@ class BeliefMap:
     axes: tuple[int, int]
     extent: tuple[float, float, float, float]
     probability: Floats
-    seen: Array
+    seen: Mask
 
     @classmethod
     def blank(cls, data: Transitions) -> "BeliefMap":
@@ -90,7 +88,7 @@ class Episode(Printable):
     """
 
     data: Transitions
-    surprises: Array
+    surprises: Mask
     probability: float
     certified: bool
     route: Floats

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from staymode.data import Floats
-from staymode.exploration.coordinates import Indices
+from staymode.data import Floats, Indices
 from staymode.exploration.safe_set import SafeSet, novelty, uncleared
 
 # Costs are for a unit length, in multiples of that of known calm ground, and distances are in resolutions.

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from staymode.data import Floats, Transitions
-from staymode.exploration.coordinates import Indices
+from staymode.data import Floats, Indices, Transitions
 from staymode.exploration.forecast import Forecast
 from staymode.exploration.terrain import Terrain
-from staymode.model.runs import depths
+from staymode.mixture import depths
 
 # In resolutions. The start is in the desired mode by assumption, and so is the ground this near it.
 _HOME = 0.5

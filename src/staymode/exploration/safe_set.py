@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from staymode.data import Floats
 from staymode.exploration.criteria import Gating
 from staymode.exploration.grid import Grid
-from staymode.numerics.points import cells
+from staymode.numerics import cells
 
 # In resolutions. With a step risk of 0.2, a calm row then opens the ground within 0.7 of a resolution, so the rows
 # along a new trail leave no gap in which the smallest patch could hide.

@@ -24,9 +24,9 @@ class Outcome(NamedTuple):
     terminated: bool = False
 
 
-def reset(env: gym.Env, **arguments: Any) -> Outcome:
+def reset(env: gym.Env, seed: int | None = None, options: dict[str, object] | None = None) -> Outcome:
     try:
-        result = env.reset(**arguments)
+        result = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
     except TypeError as error:
         if "unexpected keyword argument" not in str(error):
             raise

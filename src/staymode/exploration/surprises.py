@@ -8,13 +8,10 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.special import chdtri
 
-from staymode.data import Floats
-
-Mask = NDArray[np.bool_]
+from staymode.data import Floats, Mask
 
 # The chance that a calm step is taken for a surprise, by each test, while its errors are normal.
 _FALSE_ALARMS = 1e-4

@@ -13,12 +13,11 @@ from staymode.data import Floats, Schema, Transitions, as_count, as_probability,
 from staymode.errors import InputError, require_choice
 from staymode.exploration.criteria import Criterion
 from staymode.exploration.user_code import ByRows, by_rows
-from staymode.model.priors import positive
-from staymode.model.system import Nominal
-from staymode.obstacles.collection import Avoid, Obstacles
-from staymode.obstacles.constraint import Constraint, Constraints, TracedMargin, as_constraints
-from staymode.planning.problem import Target, target_vector
-from staymode.rollout.setting import Limits, checked_limits
+from staymode.mixture import positive
+from staymode.model import Nominal
+from staymode.obstacles import Avoid, Constraint, Constraints, Obstacles, TracedMargin, as_constraints
+from staymode.planning import Target, target_vector
+from staymode.rollout import Limits, checked_limits
 
 T = TypeVar("T")
 

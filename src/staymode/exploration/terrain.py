@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from staymode.data import Floats, Transitions
-from staymode.exploration.coordinates import Indices, joint_angle_functions
+from staymode.data import Floats, Indices, Transitions
+from staymode.exploration.coordinates import joint_angle_functions
 from staymode.exploration.grid import FAR, Grid
 from staymode.exploration.task import Task
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.errors import InputError
-from staymode.numerics.blocking import blocks
+from staymode.numerics import blocks
 
 # As many rows as a round of the search has paths.
 _BLOCK = 128

@@ -1,19 +1,19 @@
 """The posterior of a sparse GP's gradient (4.25)."""
 
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from staymode.gp.kernels import KERNELS, correlation_and_slope
 from staymode.gp.sparse import SparseGP
-from staymode.numerics.runtime import Array, namespace
+from staymode.numerics import Array, jnp, namespace
 
 
-def prior_slope_variance(gp: SparseGP) -> Array:
+def prior_slope_variance(gp: SparseGP) -> Float[Array, " I"]:
     """∂²k/∂x∂x′ at x = x′ for unit signal variance, for each input: (I,)."""
     return -2 * KERNELS[gp.basis.kernel].slope(np.zeros(()), np.ones(())) / gp.basis.lengthscales**2
 
 
-def mean_jacobian(gp: SparseGP, x: Array) -> Array:
+def mean_jacobian(gp: SparseGP, x: Float[Array, "N I"]) -> Float[Array, "N P I"]:
     """The mean of ∂f/∂x alone, (N, P, I), in time linear in M."""
     basis, size = gp.basis, gp.basis.size
     scaled, inducing = x / basis.lengthscales, basis.inducing / basis.lengthscales
@@ -23,7 +23,7 @@ def mean_jacobian(gp: SparseGP, x: Array) -> Array:
     return 2 * ((slope @ smooth)[:, :, None] * scaled[:, None] - towards) / basis.lengthscales + gp.mean[:, size + 1 :]
 
 
-def jacobian_posterior(gp: SparseGP, x: Array) -> tuple[Array, Array]:
+def jacobian_posterior(gp: SparseGP, x: Float[Array, "N I"]) -> tuple[Float[Array, "N P I"], Float[Array, "N P I I"]]:
     """The mean (N, P, I) and covariance (N, P, I, I) of ∂f/∂x at (N, I) inputs."""
     basis = gp.basis
     rows, inputs = x.shape

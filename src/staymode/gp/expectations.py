@@ -4,14 +4,16 @@ The result is the mean (P,), the covariance (P, P) and the expected Jacobian (P,
 input-output covariance is the input's covariance times that Jacobian.
 """
 
-import jax.numpy as jnp
+from jaxtyping import Float
 
 from staymode.gp.kernels import squared_distances
 from staymode.gp.sparse import SparseGP
-from staymode.numerics.runtime import Array
+from staymode.numerics import Array, jnp
 
 
-def moment_matched(gp: SparseGP, mean: Array, covariance: Array) -> tuple[Array, Array, Array]:
+def moment_matched(
+    gp: SparseGP, mean: Float[Array, " I"], covariance: Float[Array, "I I"]
+) -> tuple[Float[Array, " P"], Float[Array, "P P"], Float[Array, "P I"]]:
     """The exact first two moments (4.40), from the closed forms of E[k] and E[k kᵀ]."""
     basis, size = gp.basis, gp.basis.size
     offsets = (basis.inducing - mean) / basis.lengthscales

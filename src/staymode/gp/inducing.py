@@ -1,6 +1,7 @@
 """Choosing inducing inputs among the rows."""
 
 import numpy as np
+from jaxtyping import Float
 
 from staymode.data import Floats
 from staymode.gp.kernels import KERNELS
@@ -8,8 +9,13 @@ from staymode.gp.sparse import JITTER, Basis
 
 
 def choose_inducing(
-    kernel: str, lengthscales: Floats, candidates: Floats, size: int, tolerance: float, kept: int = 0
-) -> tuple[Floats, Floats]:
+    kernel: str,
+    lengthscales: Float[np.ndarray, " I"],
+    candidates: Float[np.ndarray, "N I"],
+    size: int,
+    tolerance: float,
+    kept: int = 0,
+) -> tuple[Float[np.ndarray, "M I"], Float[np.ndarray, " M"]]:
     """Up to `size` inducing points, each the candidate that the earlier ones explain least, and which are active.
 
     This is a pivoted Cholesky factorisation. The first `kept` candidates are taken in order. The rest stay spare

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
-from staymode.numerics.runtime import Array, namespace
+from staymode.numerics import Array, Scalar, namespace
 
 
 class Kernel(NamedTuple):
@@ -19,7 +20,7 @@ class Kernel(NamedTuple):
     slope: Callable[[Array, Array], Array]
 
 
-def _matern(order: int, polynomial: Callable[[Array], Array], slope: Callable[[Array], Array]) -> Kernel:
+def _matern(order: int, polynomial: Callable[[Array], Array], slope: Callable[[Array], Scalar]) -> Kernel:
     """Both k and dk/ds are a polynomial in r times exp(−r), where r² = order · s."""
 
     def radius(s: Array) -> Array:
@@ -38,7 +39,7 @@ KERNELS = {
 }
 
 
-def squared_distances(a: Array, b: Array) -> Array:
+def squared_distances(a: Float[Array, "M I"], b: Float[Array, "N I"]) -> Float[Array, "M N"]:
     """(len(a), len(b)), as one matrix product."""
     xp = namespace(a, b)
     left = xp.concatenate([a, (a * a).sum(axis=1, keepdims=True), np.ones((len(a), 1))], axis=1)
@@ -46,12 +47,16 @@ def squared_distances(a: Array, b: Array) -> Array:
     return left @ right.T
 
 
-def correlation(kernel: str, lengthscales: Array, a: Array, b: Array) -> Array:
+def correlation(
+    kernel: str, lengthscales: Float[Array, " I"], a: Float[Array, "M I"], b: Float[Array, "N I"]
+) -> Float[Array, "M N"]:
     """k(a, b) with one lengthscale for each input (ARD): (len(a), len(b))."""
     return KERNELS[kernel].value(squared_distances(a / lengthscales, b / lengthscales))
 
 
-def correlation_and_slope(kernel: str, lengthscales: Array, a: Array, b: Array) -> tuple[Array, Array]:
+def correlation_and_slope(
+    kernel: str, lengthscales: Float[Array, " I"], a: Float[Array, "M I"], b: Float[Array, "N I"]
+) -> tuple[Float[Array, "M N"], Float[Array, "M N"]]:
     """`correlation`, and its slope in the squared scaled distance."""
     squares = squared_distances(a / lengthscales, b / lengthscales)
     value = KERNELS[kernel].value(squares)

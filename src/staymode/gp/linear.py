@@ -7,9 +7,10 @@ of them, and trying another α or σ costs next to nothing.
 """
 
 import numpy as np
+from jaxtyping import Float
 
 from staymode.data import Floats
-from staymode.numerics.runtime import Array, pytree
+from staymode.numerics import Array, pytree
 
 _EVIDENCE_SWEEPS = 30
 
@@ -21,12 +22,12 @@ class LinearPosterior:
     Its covariance for output p is axes · diag(variances[p]) · axesᵀ.
     """
 
-    gram: Array
-    cross: Array
-    prior_variance: Array
-    axes: Array
-    mean: Array
-    variances: Array
+    gram: Float[Array, "F F"]
+    cross: Float[Array, "P F"]
+    prior_variance: Float[Array, " P"]
+    axes: Float[Array, "F F"]
+    mean: Float[Array, "P F"]
+    variances: Float[Array, "P F"]
 
     @classmethod
     def of(cls, gram: Floats, cross: Floats, prior_variance: Floats, noise: Floats) -> "LinearPosterior":
@@ -34,7 +35,7 @@ class LinearPosterior:
         variances = 1 / (values / noise[:, None] + 1 / prior_variance[:, None])
         return cls(gram, cross, prior_variance, axes, (cross @ axes * variances / noise[:, None]) @ axes.T, variances)
 
-    def predict(self, features: Array) -> tuple[Array, Array]:
+    def predict(self, features: Float[Array, "N F"]) -> tuple[Float[Array, "N P"], Float[Array, "N P"]]:
         """The mean and variance of w · φ for (N, F) features: each (N, P)."""
         return features @ self.mean.T, (features @ self.axes) ** 2 @ self.variances.T
 
@@ -43,7 +44,7 @@ class LinearPosterior:
         ratios = self.variances / self.prior_variance[:, None]
         return float((ratios + self.mean**2 / self.prior_variance[:, None] - 1 - np.log(ratios)).sum() / 2)
 
-    def draw(self, normals: Array) -> Array:
+    def draw(self, normals: Float[Array, "S P F"]) -> Float[Array, "S P F"]:
         """Weights (S, P, F), given standard normals of that shape."""
         return self.mean + (normals * self.variances**0.5) @ self.axes.T
 

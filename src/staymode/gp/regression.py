@@ -3,15 +3,17 @@
 It is plain NumPy, with its gradients written out, so that a fit has nothing to compile.
 """
 
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
-from staymode.data import Floats
+from staymode.data import Floats, Indices
 from staymode.gp.kernels import correlation_and_slope
 from staymode.gp.sparse import Basis, SparseGP
-from staymode.numerics.blocking import CACHED_ROWS
-from staymode.numerics.functions import inverse_cholesky
+from staymode.numerics import CACHED_ROWS, inverse_cholesky
 
 # Stands in for a prior variance of zero.
 _TINY = 1e-300
@@ -48,14 +50,22 @@ def _sums(features: Floats, missed: Floats, centred: Floats, weights: Floats) ->
     )
 
 
-def statistics(basis: Basis, prior_mean: Floats, x: Floats, y: Floats, weights: Floats) -> Statistics:
+def statistics(
+    basis: Basis,
+    prior_mean: Float[np.ndarray, "P F"],
+    x: Float[np.ndarray, "N I"],
+    y: Float[np.ndarray, "N P"],
+    weights: Float[np.ndarray, " N"],
+) -> Statistics:
     """The sums for any number of rows, with y measured from the prior mean."""
-    used, totals = np.flatnonzero(weights), [0.0] * len(Statistics._fields)
-    for rows in np.array_split(used, 1 + len(used) // CACHED_ROWS):
+
+    def own(rows: Indices) -> Statistics:
         features, missed = basis.features(x[rows])
-        sums = _sums(features, missed, _centred(basis, prior_mean, features, y[rows]), weights[rows])
-        totals = [total + own for total, own in zip(totals, sums)]
-    return Statistics._make(totals)
+        return _sums(features, missed, _centred(basis, prior_mean, features, y[rows]), weights[rows])
+
+    used = np.flatnonzero(weights)
+    blocks = map(own, np.array_split(used, 1 + len(used) // CACHED_ROWS))
+    return reduce(lambda total, more: Statistics(*map(add, total, more)), blocks)
 
 
 def _solve(precision: Floats) -> Floats:
@@ -83,7 +93,13 @@ def _collapse(
 
 
 def collapsed_bound(
-    basis: Basis, prior_mean: Floats, prior_variance: Floats, noise: Floats, x: Floats, y: Floats, weights: Floats
+    basis: Basis,
+    prior_mean: Float[np.ndarray, "P F"],
+    prior_variance: Float[np.ndarray, "P F"],
+    noise: Float[np.ndarray, " P"],
+    x: Float[np.ndarray, "N I"],
+    y: Float[np.ndarray, "N P"],
+    weights: Float[np.ndarray, " N"],
 ) -> Bound:
     """The bound on these rows, and its slopes.
 
@@ -121,7 +137,13 @@ def _stretching(basis: Basis, x: Floats, slopes: Floats) -> Floats:
     )
 
 
-def posterior(basis: Basis, prior_mean: Floats, prior_variance: Floats, sums: Statistics, noise: Floats) -> SparseGP:
+def posterior(
+    basis: Basis,
+    prior_mean: Float[np.ndarray, "P F"],
+    prior_variance: Float[np.ndarray, "P F"],
+    sums: Statistics,
+    noise: Float[np.ndarray, " P"],
+) -> SparseGP:
     """The q(w) that attains the collapsed bound."""
     return _collapse(basis, prior_mean, prior_variance, sums, noise)[0]
 

@@ -8,10 +8,10 @@ are computed once for all of them.
 """
 
 import numpy as np
+from jaxtyping import Float
 
 from staymode.gp.kernels import correlation
-from staymode.numerics.functions import held, inverse_cholesky
-from staymode.numerics.runtime import Array, namespace, pytree, static
+from staymode.numerics import Array, held, inverse_cholesky, namespace, pytree, static
 
 JITTER = 1e-8
 
@@ -20,14 +20,16 @@ JITTER = 1e-8
 class Basis:
     """Inducing points (M, I), each `active` or spare, and the whitener L⁻¹."""
 
-    lengthscales: Array
-    inducing: Array
-    active: Array
-    whitener: Array
+    lengthscales: Float[Array, " I"]
+    inducing: Float[Array, "M I"]
+    active: Float[Array, " M"]
+    whitener: Float[Array, "M M"]
     kernel: str = static()
 
     @classmethod
-    def at(cls, kernel: str, lengthscales: Array, inducing: Array, active: Array) -> "Basis":
+    def at(
+        cls, kernel: str, lengthscales: Float[Array, " I"], inducing: Float[Array, "M I"], active: Float[Array, " M"]
+    ) -> "Basis":
         gram = correlation(kernel, lengthscales, inducing, inducing) * (active[:, None] * active)
         whitener = inverse_cholesky(gram + (JITTER + 1.0 - active) * np.eye(len(active))) * active
         return cls(lengthscales, inducing, active, whitener, kernel)
@@ -36,22 +38,24 @@ class Basis:
     def size(self) -> int:
         return len(self.inducing)
 
-    def cross(self, x: Array) -> Array:
+    def cross(self, x: Float[Array, "N I"]) -> Float[Array, "M N"]:
         """k(Z, x): (M, N)."""
         return correlation(self.kernel, self.lengthscales, self.inducing, x)
 
-    def features(self, x: Array) -> tuple[Array, Array]:
+    def features(self, x: Float[Array, "N I"]) -> tuple[Float[Array, "F N"], Float[Array, " N"]]:
         """ψ(x) as (M + 1 + I, N), and the share of the prior variance that it misses, (N,)."""
         return self.features_from(self.cross(x), x)
 
-    def features_from(self, cross: Array, x: Array) -> tuple[Array, Array]:
+    def features_from(
+        self, cross: Float[Array, "M N"], x: Float[Array, "N I"]
+    ) -> tuple[Float[Array, "F N"], Float[Array, " N"]]:
         """`features`, where k(Z, x) is at hand."""
         whitened = self.whitener @ cross
         xp = namespace(whitened)
         missed = xp.maximum(1 - (whitened**2).sum(axis=0), 0)
         return xp.concatenate([whitened, xp.ones((1, len(x))), x.T]), missed
 
-    def evaluate(self, weights: Array, x: Array) -> Array:
+    def evaluate(self, weights: Float[Array, "P F"], x: Float[Array, "N I"]) -> Float[Array, "N P"]:
         """w · ψ(x) for (P, F) weights, as (N, P), in time linear in M."""
         smooth = weights[:, : self.size] @ self.whitener
         return (smooth @ self.cross(x)).T + weights[:, self.size] + x @ weights[:, self.size + 1 :].T
@@ -62,28 +66,30 @@ class SparseGP:
     """The prior N(prior_mean, diag prior_variance) and posterior N(mean, root rootᵀ) of (P, F) weights."""
 
     basis: Basis
-    prior_mean: Array
-    prior_variance: Array
-    mean: Array
-    root: Array
+    prior_mean: Float[Array, "P F"]
+    prior_variance: Float[Array, "P F"]
+    mean: Float[Array, "P F"]
+    root: Float[Array, "P F F"]
 
     @property
-    def signal_variance(self) -> Array:
+    def signal_variance(self) -> Float[Array, " P"]:
         return self.prior_variance[:, 0]
 
-    def predict_parts(self, x: Array) -> tuple[Array, Array, Array]:
+    def predict_parts(
+        self, x: Float[Array, "N I"]
+    ) -> tuple[Float[Array, "N P"], Float[Array, "N P"], Float[Array, "N P"]]:
         """The mean, the variance of w · ψ(x) and the variance of e(x): each (N, P)."""
         features, missed = self.basis.features(x)
         spread = (self.root.mT.reshape(-1, len(features)) @ features) ** 2
         variance = spread.reshape(len(self.mean), len(features), len(x)).sum(axis=1)
         return (self.mean @ features).T, variance.T, missed[:, None] * self.signal_variance
 
-    def predict(self, x: Array) -> tuple[Array, Array]:
+    def predict(self, x: Float[Array, "N I"]) -> tuple[Float[Array, "N P"], Float[Array, "N P"]]:
         """Posterior mean and variance (3.33), each (N, P)."""
         mean, captured, missed = self.predict_parts(x)
         return mean, captured + missed
 
-    def covariance(self, x: Array) -> Array:
+    def covariance(self, x: Float[Array, "N I"]) -> Float[Array, "P N N"]:
         """The joint posterior covariance (6.5) of each output at N inputs: (P, N, N)."""
         basis = self.basis
         features, _ = basis.features(x)
@@ -91,7 +97,7 @@ class SparseGP:
         missed = correlation(basis.kernel, basis.lengthscales, x, x) - whitened.T @ whitened
         return spread.mT @ spread + self.signal_variance[:, None, None] * missed
 
-    def draw(self, normals: Array) -> "Draws":
+    def draw(self, normals: Float[Array, "S P F"]) -> "Draws":
         """S whole functions w · ψ from the posterior, given (S, P, F) standard normals."""
         weights = self.mean + (normals.swapaxes(0, 1) @ self.root.mT).swapaxes(0, 1)
         size = self.basis.size
@@ -108,9 +114,9 @@ class Compact:
     """
 
     basis: Basis
-    signal_variance: Array
-    weights: Array
-    curvature: Array
+    signal_variance: Float[Array, " P"]
+    weights: Float[Array, "P M"]
+    curvature: Float[Array, "P M M"]
 
     @classmethod
     def of(cls, gp: SparseGP) -> "Compact":
@@ -119,7 +125,7 @@ class Compact:
         inner = root @ root.swapaxes(1, 2) - gp.signal_variance[:, None, None] * np.eye(size)
         return cls(gp.basis, gp.signal_variance, gp.mean[:, :size] @ whitener, whitener.T @ inner @ whitener)
 
-    def predict(self, x: Array) -> tuple[Array, Array]:
+    def predict(self, x: Float[Array, "N I"]) -> tuple[Float[Array, "N P"], Float[Array, "N P"]]:
         cross = self.basis.cross(x)
         bent = (self.curvature.reshape(-1, len(cross)) @ held(cross)).reshape(len(self.weights), *cross.shape)
         variance = self.signal_variance + ((2 * cross - held(cross)) * bent).sum(axis=1).T
@@ -131,10 +137,10 @@ class Draws:
     """S drawn functions, each to be evaluated at an input of its own."""
 
     basis: Basis
-    smooth: Array
-    linear: Array
+    smooth: Float[Array, "S P M"]
+    linear: Float[Array, "S P _"]
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "S I"]) -> Float[Array, "S P"]:
         """Draw s at x[s]: (S, P)."""
         cross = correlation(self.basis.kernel, self.basis.lengthscales, x, self.basis.inducing)
         linear = self.linear[..., 0] + (self.linear[..., 1:] * x[:, None]).sum(axis=-1)

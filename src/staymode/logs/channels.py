@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from staymode.data import Floats, Schema, frames
-from staymode.data.frames import HEADING, LOCAL, WORLD
+from staymode.data import HEADING, LOCAL, WORLD, Floats, Schema, frames
 from staymode.errors import InputError
 from staymode.logs import quaternions
 from staymode.logs.conditions import Condition

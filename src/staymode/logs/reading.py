@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.data import Floats, Schema, Transitions, wrap_angle
-from staymode.data.frames import HEADING, LOCAL, WORLD, as_latlon
+from staymode.data import HEADING, LOCAL, WORLD, Floats, Schema, Transitions, as_latlon, wrap_angle
 from staymode.errors import InputError, require_choice
 from staymode.logs import channels, conditions, resample, runs, signals, untimed, validity
 from staymode.logs.cells import UNITS

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from staymode.data import Floats, Schema
+from staymode.data import Floats, Indices, Mask, Schema
 from staymode.errors import InputError
 from staymode.logs import dropped, quaternions, validity
 from staymode.logs.channels import Channel, channel
@@ -14,9 +13,6 @@ from staymode.logs.conditions import Condition, held
 from staymode.logs.dropped import Dropped
 from staymode.logs.log import Log
 from staymode.logs.table import Table
-
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from staymode.data import Floats, Schema, frames, wrap_angle
-from staymode.data.frames import HEADING, WORLD
+from staymode.data import HEADING, WORLD, Floats, Indices, Mask, Schema, frames, wrap_angle
 from staymode.errors import InputError
 from staymode.logs import channels, dropped, validity
 from staymode.logs.cells import Stamps
@@ -16,7 +15,7 @@ from staymode.logs.channels import Channel
 from staymode.logs.conditions import Condition
 from staymode.logs.dropped import Dropped
 from staymode.logs.log import Log
-from staymode.logs.rows import Indices, Mask, read_condition, read_rows
+from staymode.logs.rows import read_condition, read_rows
 from staymode.logs.timeline import Timeline, timeline_of
 
 _DIRECTION = re.compile(r"(?!.*(rate|speed|vel|dot|acc)).*(yaw|heading|course|psi|theta)", re.I)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from staymode import limits
-from staymode.data.files import joined_paths
+from staymode.data import joined_paths
 from staymode.errors import InputError
 from staymode.logs.formats import ardupilot, arrays, delimited, matlab, minari, parquet, px4, ros
 from staymode.logs.log import Log

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from staymode.data.frames import HEADING, LOCAL, WORLD
+from staymode.data import HEADING, LOCAL, WORLD
 from staymode.logs.cells import named_unit
 
 _MOST = 6

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from staymode.data import Floats, Schema
+from staymode.data import Floats, Indices, Mask, Schema
 from staymode.errors import InputError
 from staymode.logs import channels, dropped
 from staymode.logs.cells import NO_STAMP, SECOND, Stamps
 from staymode.logs.dropped import Dropped
 from staymode.logs.log import Log
-from staymode.logs.rows import Indices, Mask, episodes_of
+from staymode.logs.rows import episodes_of
 from staymode.logs.table import Table
 
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from staymode.data import Floats, Schema, frames
-from staymode.data.frames import HEADING, WORLD
+from staymode.data import HEADING, WORLD, Floats, Mask, Schema, frames
 from staymode.logs import channels, dropped, signals, validity
 from staymode.logs.cells import NO_STAMP
 from staymode.logs.conditions import held
 from staymode.logs.dropped import Dropped
 from staymode.logs.log import Log
-from staymode.logs.rows import Mask, Rows, episodes_of, read_condition, read_rows
+from staymode.logs.rows import Rows, episodes_of, read_condition, read_rows
 from staymode.logs.signals import Clock
 from staymode.logs.table import Table
 from staymode.logs.timeline import end_to_end, stamps_of

@@ -1,11 +1,17 @@
-"""The mixture of GP experts and its fitting: from Transitions to a Model."""
+"""What a user holds: `fit` and its `Model`, the regressor, and training on the thesis's bounds."""
 
-from staymode.model.expert import Expert
-from staymode.model.experts import BasisExpert
+from staymode.model.bounds import evaluate_bounds
 from staymode.model.learning import fit
-from staymode.model.prediction import Prediction
-from staymode.model.priors import ExpertPrior, GatePrior
-from staymode.model.summary import Summary
-from staymode.model.system import Model
+from staymode.model.summary import ModeSummary
+from staymode.model.system import Model, Nominal, known_next_states, regression_rows, sampled_runs
 
-__all__ = ["BasisExpert", "Expert", "ExpertPrior", "GatePrior", "Model", "Prediction", "Summary", "fit"]
+__all__ = [
+    "ModeSummary",
+    "Model",
+    "Nominal",
+    "evaluate_bounds",
+    "fit",
+    "known_next_states",
+    "regression_rows",
+    "sampled_runs",
+]

@@ -5,20 +5,16 @@ from numbers import Real
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 
-from staymode.data import Floats, as_count
+from staymode.data import Floats, Mask, as_count
 from staymode.errors import InputError, require_choice
+from staymode.fitting import Options, regate
+from staymode.mixture import Mixture, heaped
 from staymode.model.bounds import BOUNDS, Normals, divergence, expected_terms, sampled_terms
-from staymode.model.cleaning import heaped
-from staymode.model.fitting import Options
-from staymode.model.gating import regate
-from staymode.model.mixture import Mixture
 from staymode.model.trainable import Move, Parts, forgotten, move_limits, moved, starting_point
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array, numerical, to_numpy
+from staymode.numerics import Array, compiled, jnp, numerical, to_numpy
 
 # Steps in one compiled scan. Any number of steps, on any number of rows, then shares its compilation.
 _STRETCH = 50
@@ -72,7 +68,7 @@ def as_adam(objective: object) -> Adam:
 @numerical
 def train(mixture: Mixture, x: Floats, y: Floats, objective: str | Adam, options: Options) -> Mixture:
     """The default fit `mixture` of these rows, trained on a bound."""
-    adam, scaling = as_adam(objective), mixture.scaling
+    adam, state_map = as_adam(objective), mixture.state_map
     options.progress(f"training on the {adam.bound} bound")
     rng = np.random.default_rng(options.seed)
     # The bounds have no defence against wild rows, so whatever the default fit set aside stays aside.
@@ -80,10 +76,10 @@ def train(mixture: Mixture, x: Floats, y: Floats, objective: str | Adam, options
     kept = np.ones(len(x), dtype=bool)
     if mixture.outlier_share:
         margin = 0.25 * np.ptp(mixture.span, axis=0)
-        now = x[:, : scaling.present]
+        now = x[:, : state_map.present]
         kept = ((now >= mixture.span[0] - margin) & (now <= mixture.span[1] + margin)).all(axis=1)
-        kept &= ~heaped(scaling.inputs(now), rng)
-    features, scaled = scaling.features(x[kept & ~wild]), scaling.outputs(y[kept & ~wild])
+        kept &= ~heaped(state_map.inputs(now), rng)
+    features, scaled = state_map.features(x[kept & ~wild]), state_map.outputs(y[kept & ~wild])
     if adam.start == "cold":
         mixture = forgotten(mixture, features, options, rng)
     experts, gate = _optimise(mixture, features, scaled, adam, options, rng)
@@ -139,13 +135,13 @@ def _by_noise(mixture: Mixture) -> Mixture:
     return replace(mixture, experts=tuple(mixture.experts[k] for k in order), gate=gate)
 
 
-def _described(mixture: Mixture, x: Floats, y: Floats, wild: Array, rng: np.random.Generator) -> Mixture:
-    """With the counts, centroids, survey and score that go with the new experts and gate."""
+def _described(mixture: Mixture, x: Floats, y: Floats, wild: Mask, rng: np.random.Generator) -> Mixture:
+    """With the counts, centroids, coverage and score that go with the new experts and gate."""
     shares = mixture.responsibilities(x, y) * ~wild[:, None]
     counts = shares.sum(axis=0)
-    survey = mixture.survey
+    coverage = mixture.coverage
     if mixture.modes > 1:
-        survey = regate(mixture, mixture.scaling.features(x), np.column_stack([shares, wild])).survey
+        coverage = regate(mixture, mixture.state_map.features(x), np.column_stack([shares, wild])).coverage
     # WAIC: a row left out scores about as far under its expected log density as that is under its fitted one.
     rows = rng.permutation(len(x))[:_SCORED_ROWS]
     expected = expected_terms(mixture, x[rows], y[rows], 32, 0)[0][BOUNDS.index("tight")] / len(rows)
@@ -153,9 +149,9 @@ def _described(mixture: Mixture, x: Floats, y: Floats, wild: Array, rng: np.rand
     return replace(
         mixture,
         experts=tuple(replace(expert, count=np.array(n)) for expert, n in zip(mixture.experts, counts)),
-        survey=survey,
+        coverage=coverage,
         centroids=np.array(
-            [np.average(x[:, : mixture.scaling.present], axis=0, weights=share + 1e-12) for share in shares.T]
+            [np.average(x[:, : mixture.state_map.present], axis=0, weights=share + 1e-12) for share in shares.T]
         ),
         record=replace(mixture.record, score=float(score)),
     )

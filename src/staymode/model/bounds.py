@@ -11,22 +11,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.nn import logsumexp
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
-from staymode.gp.sparse import SparseGP
-from staymode.model import outliers
-from staymode.model.experts import BasisExpert, BlendedExpert, Expert, GPExpert, SeparateGPExpert
-from staymode.model.gate import Gate, expected_log_probabilities, log_probabilities
-from staymode.model.mixture import Mixture
+from staymode.gp import SparseGP
+from staymode.mixture import (
+    BasisExpert,
+    BlendedExpert,
+    Expert,
+    Gate,
+    GPExpert,
+    Mixture,
+    SeparateGPExpert,
+    expected_log_probabilities,
+    log_probabilities,
+    outliers,
+)
 from staymode.model.system import Model
-from staymode.numerics.blocking import blocks
-from staymode.numerics.compiling import compiled
-from staymode.numerics.functions import inverse_cholesky
-from staymode.numerics.runtime import Array, numerical
+from staymode.numerics import Array, blocks, compiled, inverse_cholesky, jnp, log_sum_exp, numerical
 
 BOUNDS = ("tight", "further", "further2")
 _SOFTMAX_DRAWS = 16
@@ -63,7 +67,7 @@ def sampled_terms(
     joint = jnp.stack(
         [_expert_term(bound, expert, x, y, normals.experts[:, :, k]) for k, expert in enumerate(experts)], -1
     )
-    return logsumexp(joint if gate is None else joint + _gate_term(bound, gate, x, normals), axis=-1)
+    return log_sum_exp(joint if gate is None else joint + _gate_term(bound, gate, x, normals))
 
 
 def _draw(mean: Array, variance: Array, normals: Array) -> Array:
@@ -155,14 +159,14 @@ def expected_terms(mixture: Mixture, x: Floats, y: Floats, samples: int, seed: i
     rng, share = np.random.default_rng(seed), mixture.outlier_share
     experts, gate = jax.device_put((mixture.experts, mixing_gate(mixture)))
     total, variance = np.zeros(len(BOUNDS)), np.zeros(len(BOUNDS))
-    for features, scaled, real in blocks(mixture.scaling.features(x), mixture.scaling.outputs(y), np.ones(len(x))):
+    for features, scaled, real in blocks(mixture.state_map.features(x), mixture.state_map.outputs(y), np.ones(len(x))):
         normals = (Normals.draw(rng, (_DRAWS_AT_ONCE, len(real)), mixture) for _ in range(0, samples, _DRAWS_AT_ONCE))
         terms = np.hstack([_all_terms(experts, gate, features, scaled, each) for each in normals])[:, :samples]
         if share:
             terms = np.logaddexp(terms + np.log1p(-share), np.log(share) + outliers.log_density(scaled))
         total += terms.mean(axis=1) @ real
         variance += terms.var(axis=1, ddof=1) @ real / samples
-    return total - len(x) * np.log(mixture.scaling.output_scale).sum(), variance
+    return total - len(x) * np.log(mixture.state_map.output_scale).sum(), variance
 
 
 @numerical

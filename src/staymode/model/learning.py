@@ -8,21 +8,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.data import Floats, Transitions, as_count
+from staymode.data import Floats, Mask, Transitions, as_count
 from staymode.errors import require_choice
-from staymode.model.auditing import Rows
-from staymode.model.cleaning import far_flung, stopped_by_wall
-from staymode.model.finishing import finished
-from staymode.model.fitting import Options, Progress, fit_mixture
-from staymode.model.machines import fit_machine
-from staymode.model.memory_fit import Chain, fit_with_memory, needs_memory, past_predicts_errors
-from staymode.model.mixture import Mixture
-from staymode.model.priors import Experts, GatePrior, kept_to_gps
-from staymode.model.runs import brisk_increments, lengthened, memories
-from staymode.model.safety import learn_safety
-from staymode.model.stepping import longer_stride, too_fine_to_plan
+from staymode.fitting import (
+    Chain,
+    Options,
+    Progress,
+    Rows,
+    finished,
+    fit_machine,
+    fit_mixture,
+    fit_with_memory,
+    learn_safety,
+    longer_stride,
+    needs_memory,
+    past_predicts_errors,
+    too_fine_to_plan,
+)
+from staymode.mixture import (
+    Experts,
+    GatePrior,
+    Mixture,
+    brisk_increments,
+    far_flung,
+    kept_to_gps,
+    lengthened,
+    memories,
+    stopped_by_wall,
+)
 from staymode.model.system import Model, Nominal, checked_transitions, known_step, regression_rows, sampled_runs
-from staymode.numerics.runtime import Array
 
 if TYPE_CHECKING:
     from staymode.model.adam import Adam
@@ -95,7 +109,7 @@ class _Log:
     data: Transitions
     x: Floats
     y: Floats
-    usable: Array
+    usable: Mask
     options: Options
     nominal: Nominal | None
 
@@ -114,7 +128,7 @@ class _Log:
         return cls(data, *regression_rows(data, nominal), usable, options, nominal)
 
     @property
-    def trusted(self) -> Array:
+    def trusted(self) -> Mask:
         """The usable rows whose states aren't far from all the others."""
         return self.usable & ~far_flung(self.data.states, 0.5)
 

@@ -11,16 +11,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from staymode import limits
-from staymode.data import Floats, as_rows
-from staymode.data.arrays import unmasked
+from staymode.data import Floats, as_rows, unmasked
 from staymode.errors import InputError
+from staymode.fitting import Options, fit_mixture, update_mixture, with_better_experts
+from staymode.mixture import Experts, GatePrior, Mixture, Prediction, kept_to_gps
 from staymode.model.bounds import Estimate, mixture_bounds
-from staymode.model.fitting import Options, fit_mixture
-from staymode.model.mixture import Mixture
-from staymode.model.prediction import Prediction
-from staymode.model.priors import Experts, GatePrior, kept_to_gps
-from staymode.model.regression_families import with_better_experts
-from staymode.model.updating import update_mixture
 
 if TYPE_CHECKING:
     from staymode.model.adam import Adam
@@ -136,7 +131,7 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _hold(self, mixture: Mixture) -> Self:
         self.mixture_, self.n_modes_ = mixture, mixture.modes
         noise = np.array([expert.noise for expert in mixture.experts])
-        self.noise_variances_ = noise * mixture.scaling.output_scale**2
+        self.noise_variances_ = noise * mixture.state_map.output_scale**2
         self.held_out_nlpp_ = -mixture.record.score
         self.evidence_ = [{"modes": t.modes, "nlpp": -t.score, "flaw": t.flaw} for t in mixture.record.trials]
         return self

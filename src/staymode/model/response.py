@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from staymode.data import Floats, Schema
-from staymode.data.printing import numbers
-from staymode.model.mixture import Mixture
-from staymode.model.prediction import Prediction
+from staymode.data import Floats, Schema, numbers
+from staymode.mixture import Mixture, Prediction
 
 Predict = Callable[[Floats], Prediction]
 
@@ -67,21 +65,21 @@ def _at_rest(mixture: Mixture, inputs: Floats) -> Floats:
     """`inputs` with the memory of having stood still under their own controls."""
     if not mixture.history:
         return inputs
-    states, width = len(mixture.scaling.output_scale), mixture.scaling.remembered // mixture.history
+    states, width = len(mixture.state_map.output_scale), mixture.state_map.remembered // mixture.history
     return np.hstack([inputs, np.tile(inputs[:, :width] * (np.arange(width) >= states), mixture.history)])
 
 
 def _integrals(mixture: Mixture) -> list[int]:
     """The places and angles. A steady control moves them steadily, while the other states, the rates, settle."""
-    return sorted({*mixture.places, *mixture.scaling.angles}) or list(range(len(mixture.scaling.output_scale)))
+    return sorted({*mixture.places, *mixture.state_map.angles}) or list(range(len(mixture.state_map.output_scale)))
 
 
 def _increments(mixture: Mixture, predict: Predict, rows: Floats, mode: int) -> Floats:
     """The increments (steps, N, D) that follow from these rows, with their controls, places and angles held."""
-    states, present = len(mixture.scaling.output_scale), mixture.scaling.present
-    width, rates = mixture.scaling.remembered // mixture.history, np.setdiff1d(np.arange(states), _integrals(mixture))
+    states, present = len(mixture.state_map.output_scale), mixture.state_map.present
+    width, rates = mixture.state_map.remembered // mixture.history, np.setdiff1d(np.arange(states), _integrals(mixture))
     # A model that runs away is stopped a little past what it has seen.
-    most, rows, increments = 3 * mixture.scaling.input_scale[present : present + states], rows.copy(), []
+    most, rows, increments = 3 * mixture.state_map.input_scale[present : present + states], rows.copy(), []
     for _ in range(_WATCHED * max(mixture.history, 3)):
         increments.append(np.clip(predict(rows).expert_means[:, mode] - rows[:, :states], -most, most))
         rows[:, present:] = np.hstack([increments[-1], rows[:, states:width], rows[:, present:-width]])
@@ -91,11 +89,11 @@ def _increments(mixture: Mixture, predict: Predict, rows: Floats, mode: int) -> 
 
 def _lag_and_delay(mixture: Mixture, predict: Predict, centre: Floats, mode: int) -> tuple[float | None, float]:
     """In steps, from the responses to a small step in each control."""
-    scaling, states = mixture.scaling, len(mixture.scaling.output_scale)
-    controls = np.arange(states, scaling.remembered // mixture.history)
+    state_map, states = mixture.state_map, len(mixture.state_map.output_scale)
+    controls = np.arange(states, state_map.remembered // mixture.history)
     rows = _at_rest(mixture, np.tile(centre, (1 + len(controls), 1)))
-    rows[1:, controls] += 0.2 * np.diag(scaling.input_scale[controls])
-    moved = (_increments(mixture, predict, rows, mode) / scaling.output_scale)[:, :, _integrals(mixture)]
+    rows[1:, controls] += 0.2 * np.diag(state_map.input_scale[controls])
+    moved = (_increments(mixture, predict, rows, mode) / state_map.output_scale)[:, :, _integrals(mixture)]
     responses = (moved[:, 1:] - moved[:, :1]).reshape(len(moved), -1)
     times = np.arange(len(responses) + 1.0)
     lags, delays = np.meshgrid(np.geomspace(0.02, len(times), 80), np.arange(0, mixture.history + 1, 0.05))
@@ -109,12 +107,12 @@ def _lag_and_delay(mixture: Mixture, predict: Predict, centre: Floats, mode: int
 
 def _tracker_noise(mixture: Mixture, predict: Predict, centre: Floats, mode: int) -> Floats:
     """White noise has the same power at every frequency, so it has no more than the states have at the highest."""
-    scaling, states = mixture.scaling, len(mixture.scaling.output_scale)
-    width, size = scaling.remembered // mixture.history, 0.01 * scaling.output_scale
+    state_map, states = mixture.state_map, len(mixture.state_map.output_scale)
+    width, size = state_map.remembered // mixture.history, 0.01 * state_map.output_scale
     # Each state in turn has zigzagged by a little at every step.
     rows = _at_rest(mixture, np.tile(centre, (states + 1, 1)))
     zigzag = np.kron((-1.0) ** np.arange(1, mixture.history + 1), np.eye(states, width) * size[:, None])
-    rows[1:, scaling.present :] += zigzag
+    rows[1:, state_map.present :] += zigzag
     rows[1:, :states] -= np.diag(size) / 2
     prediction = predict(rows)
     increments = prediction.expert_means[:, mode] - rows[:, :states]

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from staymode.data import Floats, Schema, Transitions
-from staymode.data.printing import Printable, numbers
-from staymode.model.mixture import Mixture
-from staymode.model.prediction import Prediction
+from staymode.data import Floats, Printable, Schema, Transitions, numbers
+from staymode.mixture import Mixture, Prediction
 from staymode.model.response import MemorySummary, describe_memory, settled_drifts
 
 
@@ -80,8 +78,8 @@ class Summary(Printable):
 def summarise(
     mixture: Mixture, schema: Schema, sample: Transitions, predict: Callable[[Floats], Prediction]
 ) -> Summary:
-    gate, survey, scaling, record = mixture.gate, mixture.survey, mixture.scaling, mixture.record
-    assert gate is not None and survey is not None
+    gate, coverage, state_map, record = mixture.gate, mixture.coverage, mixture.state_map, mixture.record
+    assert gate is not None and coverage is not None
     states, controls_end = len(schema.state), len(schema.state) + len(schema.control)
     sample = sample[:: 1 + len(sample) // (250 if mixture.history else 1024)]
     # A rare mode may have no row in the sample, so its centre stands by.
@@ -97,8 +95,8 @@ def summarise(
             counts / counts.sum(), drifts, prediction.noise_variances, mixture.centroids, mixture.experts
         )
     ]
-    widths = survey.resolution * scaling.feature_scale[gate.columns]
-    resolution = {schema.inputs[owner]: float(width) for owner, width in zip(scaling.owners[gate.columns], widths)}
+    widths = coverage.resolution * state_map.feature_scale[gate.columns]
+    resolution = {schema.inputs[owner]: float(width) for owner, width in zip(state_map.owners[gate.columns], widths)}
     evidence = [{"modes": trial.modes, "nlpp": -trial.score, "flaw": trial.flaw} for trial in record.trials]
     memory = describe_memory(mixture, schema, predict) if mixture.history else None
     return Summary(

@@ -6,31 +6,30 @@ from functools import partial
 
 import jax
 import numpy as np
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from staymode.data import Floats, Schema, Transitions, as_count, as_rows
+from staymode.data import Floats, Indices, Schema, Transitions, as_count, as_rows
 from staymode.errors import InputError
-from staymode.model.auditing import Audit, Rows
-from staymode.model.cleaning import lag_correlation, stopped_by_wall
-from staymode.model.mixture import Mixture
-from staymode.model.news import with_news
-from staymode.model.prediction import Prediction
-from staymode.model.runs import Indices, depths, lengthened, memories, moves
-from staymode.model.safety import Safety, updated_safety
+from staymode.fitting import Audit, Rows, Safety, update_mixture, updated_safety, with_news
+from staymode.mixture import (
+    Mixture,
+    Noise,
+    Prediction,
+    depths,
+    lag_correlation,
+    lengthened,
+    memories,
+    moves,
+    stopped_by_wall,
+)
 from staymode.model.summary import Summary, summarise
-from staymode.model.survey import UNSEEN
-from staymode.model.updating import update_mixture
-from staymode.numerics.blocking import by_chunks, map_rows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array, namespace, numerical
+from staymode.numerics import Array, by_chunks, compiled, map_rows, namespace, numerical
 
 Nominal = Callable[[Array, Array], Array]
 
 SAMPLE_ROWS = 8000
 _FEWEST_PAIRS = 50
-# Past these a model fails its checks: the correlation between successive errors, and the share in 90% intervals.
-_MOST_PERSISTENCE, _LEAST_INSIDE = 0.5, 0.75
-_NEGLIGIBLE_NOISE = 1e-4
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +45,7 @@ class Model:
     mixture: Mixture
     schema: Schema
     sample: Transitions
-    persistence: Floats
+    persistence: Float[np.ndarray, " D"]
     nominal: Nominal | None = None
     safety: Safety | None = None
 
@@ -60,18 +59,18 @@ class Model:
         return self.mixture.history
 
     @property
-    def state_limits(self) -> Floats:
+    def state_limits(self) -> Float[np.ndarray, "2 D"]:
         """(low, high) of the states in the data."""
         return self.mixture.span[:, : len(self.schema.state)]
 
     @property
-    def control_limits(self) -> Floats:
+    def control_limits(self) -> Float[np.ndarray, "2 U"]:
         """(low, high) of the controls in the data."""
         return self.mixture.span[:, len(self.schema.state) :][:, : len(self.schema.control)]
 
     def mode_probabilities(
         self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
-    ) -> Floats:
+    ) -> Float[np.ndarray, "N K"]:
         """(N, K). Controls and context are needed only if the gate uses them."""
         return np.exp(self.mixture.log_mode_probabilities(self.inputs(states, controls, context, gate_only=True)))
 
@@ -81,19 +80,14 @@ class Model:
         """The gating functions' posterior mean and variance: (N, 1) for one or two modes, else (N, K)."""
         return self.mixture.gating(self.inputs(states, controls, context, gate_only=True))[:2]
 
-    def seen(self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None) -> Array:
+    def seen(
+        self, states: ArrayLike, controls: ArrayLike | None = None, context: ArrayLike | None = None
+    ) -> Bool[np.ndarray, " N"]:
         """Whether the data pass close enough to each state that no patch could hide there: (N,) booleans."""
-        gate, survey = self.mixture.gate, self.mixture.survey
-        assert gate is not None and survey is not None
-        features, inputs = self.mixture.scaling.features, self.inputs(states, controls, context, gate_only=True)
-        ground = self.mixture.coverage and self.mixture.coverage.ground
-
-        def seen(rows: Floats) -> Array:
-            points = features(rows)
-            surveyed = survey.mode_seen(points[:, gate.columns]) != UNSEEN
-            return surveyed & ground.covers(ground.located(points)) if ground else surveyed
-
-        return by_chunks(seen, inputs)
+        gate, coverage = self.mixture.gate, self.mixture.coverage
+        assert gate is not None and coverage is not None
+        features, inputs = self.mixture.state_map.features, self.inputs(states, controls, context, gate_only=True)
+        return by_chunks(lambda rows: coverage.covers(features(rows), gate.columns), inputs)
 
     def predict(
         self,
@@ -110,13 +104,13 @@ class Model:
         """
         inputs = self.inputs(states, controls, context)
         memory = np.nan if past is None else self.memory_after(past).ravel()
-        return self.predict_rows(np.hstack([inputs, np.full((len(inputs), self.mixture.scaling.remembered), memory)]))
+        return self.predict_rows(np.hstack([inputs, np.full((len(inputs), self.mixture.state_map.remembered), memory)]))
 
     def predict_rows(self, x: Floats) -> Prediction:
         """`predict` for inputs that have their memory beside them, as `rows` gives them."""
         return self.mixture.predict(x, _baseline(x, self.schema, self.nominal))
 
-    def log_density(self, data: Transitions) -> Floats:
+    def log_density(self, data: Transitions) -> Float[np.ndarray, " N"]:
         """log p(next state | state, control, the rows before), joint over the state's dimensions: (N,).
 
         It includes the small share for outliers, which a `Prediction` leaves out.
@@ -132,7 +126,7 @@ class Model:
         means = prediction.expert_means + _baseline(x, self.schema, self.nominal)[:, None]
         return replace(prediction, expert_means=means), self.mixture.log_density(prediction, y)
 
-    def responsibilities(self, data: Transitions) -> Floats:
+    def responsibilities(self, data: Transitions) -> Float[np.ndarray, "N K"]:
         """Which mode made each transition, given its outcome too: (N, K)."""
         steps, owners = self._as_steps(data)
         return self.mixture.responsibilities(*self.rows(steps))[owners]
@@ -156,17 +150,7 @@ class Model:
 
     def fault(self, modes: Sequence[int] = (0,)) -> str:
         """Why these modes' predictions can't be trusted and what to log instead, or "" if they pass their checks."""
-        experts, residuals = self.mixture.experts, self.mixture.residuals
-        # A GP's own approximation errors carry over too, but are too small to matter.
-        material = np.max([experts[mode].noise for mode in modes], axis=0) > _NEGLIGIBLE_NOISE
-        if (carried := self.persistence * material).max() > _MOST_PERSISTENCE:
-            return (
-                f"One step's error in {self.schema.state[carried.argmax()]} predicts the next, so the state lacks "
-                'something: log the speeds and controls too, or fit with history="auto"'
-            )
-        if min((residuals[mode].inside for mode in modes if mode < len(residuals)), default=1) < _LEAST_INSIDE:
-            return "Its 90% intervals miss too many held-out steps: log more flights, or what differs between them"
-        return ""
+        return Noise.of(self.mixture, modes, self.persistence).fault(self.schema.state)
 
     def update(self, data: Transitions, *, surprises: int | None = None) -> "Model":
         """A model that has learned from `data` too. Its modes keep their numbers, and any new one comes last.
@@ -184,8 +168,7 @@ class Model:
         if surprises is None:
             return replace(self._following(data), safety=safety)
         mixture = update_mixture(self.mixture, *self.rows(data), surprises=surprises)
-        if self.mixture.coverage:
-            mixture = self._audit(data, learned=False).covering(mixture)
+        mixture = self._audit(data, learned=False).covering(mixture)
         return replace(self, mixture=mixture, sample=sampled_runs(self.sample + sampled_runs(data)), safety=safety)
 
     @numerical
@@ -296,7 +279,9 @@ def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats
     return as_rows("nominal's result", expected, states.shape[1])
 
 
-def known_next_states(nominal: Nominal, states: Array, controls: Array) -> Array:
+def known_next_states(
+    nominal: Nominal, states: Float[Array, "N D"], controls: Float[Array, "N U"]
+) -> Float[Array, "N D"]:
     """The user's function for (N, ·) rows, in compiled code or outside it."""
     if namespace(states, controls) is np:
         return map_rows(partial(_compiled_nominal, nominal=nominal), (), states, controls)
@@ -304,7 +289,9 @@ def known_next_states(nominal: Nominal, states: Array, controls: Array) -> Array
 
 
 @compiled
-def _compiled_nominal(_: tuple[()], states: Array, controls: Array, *, nominal: Nominal) -> Array:
+def _compiled_nominal(
+    _: tuple[()], states: Float[Array, "N D"], controls: Float[Array, "N U"], *, nominal: Nominal
+) -> Float[Array, "N D"]:
     return known_next_states(nominal, states, controls)
 
 

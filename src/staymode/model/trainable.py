@@ -7,22 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.gp.sparse import Basis, SparseGP
+from staymode.fitting import Options, modes_and_priors
+from staymode.gp import Basis, SparseGP
+from staymode.mixture import NOISE_FLOOR, ExpertPrior, Gate, GPExpert, Mixture, StateMap, positive, rounding_variance
 from staymode.model.bounds import mixing_gate, triangular
-from staymode.model.cleaning import rounding_variance
-from staymode.model.expert import NOISE_FLOOR
-from staymode.model.experts import GPExpert
-from staymode.model.fitting import Options, modes_and_priors
-from staymode.model.gate import Gate
-from staymode.model.mixture import Mixture
-from staymode.model.priors import ExpertPrior, positive
-from staymode.model.scaling import Scaling
-from staymode.numerics.blocking import pad
-from staymode.numerics.runtime import Array, to_numpy
+from staymode.numerics import Scalar, jnp, pad, to_numpy
 
 _LONGEST_LOG_MOVE = 20.0
 _INDUCING_STRIDE = 0.2
@@ -33,12 +25,12 @@ Parts = tuple[tuple[GPExpert, ...], Gate | None]
 class Move(NamedTuple):
     """One GP's distance from its start. The first three are logarithms of ratios."""
 
-    lengthscales: Array
-    signal_variance: Array
-    noise_variance: Array
-    inducing: Array
-    mean: Array
-    root: Array
+    lengthscales: Scalar
+    signal_variance: Scalar
+    noise_variance: Scalar
+    inducing: Scalar
+    mean: Scalar
+    root: Scalar
 
 
 def gp_experts(mixture: Mixture) -> list[GPExpert]:
@@ -60,10 +52,10 @@ def _moved_gp(gp: SparseGP, move: Move) -> SparseGP:
     inducing = old.inducing + _INDUCING_STRIDE * jnp.minimum(old.lengthscales, 1) * move.inducing
     basis = Basis.at(old.kernel, old.lengthscales * jnp.exp(move.lengthscales), inducing, old.active)
     smooth = jnp.arange(len(identity)) < old.size
-    variance = gp.prior_variance * jnp.exp(move.signal_variance[:, None] * smooth)
+    variance = gp.prior_variance * jnp.exp(jnp.reshape(move.signal_variance, (-1, 1)) * smooth)
     stretch = jnp.tril(move.root, -1) + identity * jnp.exp(identity * move.root)
     # Spare inducing points stay at the prior, where an update expects to find them.
-    used = jnp.ones(len(identity)).at[: old.size].set(old.active)
+    used = jnp.append(old.active, np.ones(len(identity) - old.size))
     root = used[:, None] * (gp.root @ stretch) * used
     root += identity * (1 - used) * jnp.sqrt(variance[:, :1, None])
     mean = gp.mean + used * jnp.einsum("pfg,pg->pf", gp.root, move.mean)
@@ -95,14 +87,14 @@ def move_limits(mixture: Mixture, y: Floats, options: Options, learn_inducing: b
     lows, highs = [], []
     least_noise = NOISE_FLOOR + np.array([rounding_variance(column) for column in y.T])
     for expert in gp_experts(mixture):
-        low, high = reach(_frozen(expert, options, mixture.scaling))
+        low, high = reach(_frozen(expert, options, mixture.state_map))
         floor = np.clip(np.log(least_noise / expert.noise), low.noise_variance, 0)
         lows.append(low._replace(noise_variance=floor))
         highs.append(high)
-    if (gate := mixing_gate(mixture)) and mixture.survey:
+    if (gate := mixing_gate(mixture)) and mixture.coverage:
         low, high = reach(options.gate.frozen)
         if options.states:
-            room = np.log(mixture.survey.resolution / gate.gp.basis.lengthscales)
+            room = np.log(mixture.coverage.resolution / gate.gp.basis.lengthscales)
             high = high._replace(lengthscales=np.minimum(high.lengthscales, room))
         lows.append(low)
         highs.append(high)
@@ -114,27 +106,27 @@ def _values(expert: GPExpert) -> dict[str, Floats]:
     return dict(zip(Move._fields, (gp.basis.lengthscales, gp.signal_variance, expert.noise)))
 
 
-def _given(prior: ExpertPrior, scaling: Scaling) -> dict[str, Floats]:
+def _given(prior: ExpertPrior, state_map: StateMap) -> dict[str, Floats]:
     """The hyperparameters that the prior sets, in the model's units."""
     given = {
-        name: positive(name, value, len(scaling.output_scale)) / scaling.output_scale**2
+        name: positive(name, value, len(state_map.output_scale)) / state_map.output_scale**2
         for name in ("signal_variance", "noise_variance")
         if (value := getattr(prior, name)) is not None
     }
     if prior.lengthscales is not None:
-        lengthscales = positive("lengthscales", prior.lengthscales, scaling.present)
-        given["lengthscales"] = lengthscales[scaling.owners] / scaling.feature_scale
+        lengthscales = positive("lengthscales", prior.lengthscales, state_map.present)
+        given["lengthscales"] = lengthscales[state_map.owners] / state_map.feature_scale
     return given
 
 
-def _frozen(expert: GPExpert, options: Options, scaling: Scaling) -> list[str]:
+def _frozen(expert: GPExpert, options: Options, state_map: StateMap) -> list[str]:
     """Sorting by noise may have parted an expert from its prior, so it is known by the values it holds."""
     values = _values(expert)
     return ["noise_variance"] * expert.noise_frozen + [
         name
         for prior in modes_and_priors(options)[1]
         for name in prior.frozen
-        if np.allclose(values[name], _given(prior, scaling)[name], rtol=1e-9, atol=0)
+        if np.allclose(values[name], _given(prior, state_map)[name], rtol=1e-9, atol=0)
     ]
 
 
@@ -152,16 +144,16 @@ def forgotten(mixture: Mixture, x: Floats, options: Options, rng: np.random.Gene
             "signal_variance": np.full(len(expert.noise), 0.1 * 10**rank),
             "noise_variance": np.full(len(expert.noise), 0.03 * 30**rank),
         }
-        values |= _given(prior, mixture.scaling)
-        values |= {name: _values(expert)[name] for name in _frozen(expert, options, mixture.scaling)}
+        values |= _given(prior, mixture.state_map)
+        values |= {name: _values(expert)[name] for name in _frozen(expert, options, mixture.state_map)}
         places = None if prior.inducing is not None and np.ndim(prior.inducing) else x
         gp = _prior_gp(expert.gp, values["lengthscales"], values["signal_variance"], places, rng)
         noise = values["noise_variance"]
         experts.append(replace(expert, gp=gp, noise=noise, correlation=np.eye(len(noise))))
     gate = mixture.gate
-    if mixture.modes > 1 and gate and mixture.survey:
+    if mixture.modes > 1 and gate and mixture.coverage:
         chosen = options.states or options.gate.lengthscales is not None
-        lengthscales = mixture.survey.resolution * (1 if chosen else 1.5)
+        lengthscales = mixture.coverage.resolution * (1 if chosen else 1.5)
         signal = np.full(len(gate.gp.mean), options.gate.signal_variance or 3.0)
         gate = replace(gate, gp=_prior_gp(gate.gp, lengthscales, signal, x[:, gate.columns], rng))
     return replace(mixture, experts=tuple(experts), gate=gate)

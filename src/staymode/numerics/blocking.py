@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from staymode.data import Mask
 from staymode.numerics.compiling import compiled
 from staymode.numerics.runtime import Array
 
@@ -24,7 +25,7 @@ def bucket(size: int, least: int) -> int:
     return least << max(0, -(-size // least) - 1).bit_length()
 
 
-def pad(array: Array, rows: int) -> Array:
+def pad(array: np.ndarray, rows: int) -> np.ndarray:
     """`array` with zero rows added up to `rows`."""
     if len(array) == rows:
         return array
@@ -33,7 +34,7 @@ def pad(array: Array, rows: int) -> Array:
     return padded
 
 
-def blocks(*arrays: Array, size: int | None = None) -> Iterator[list[Array]]:
+def blocks(*arrays: np.ndarray, size: int | None = None) -> Iterator[list[np.ndarray]]:
     """The arrays' rows in zero-padded blocks of one size, so that few shapes are compiled."""
     rows = len(arrays[0])
     size = size or _BLOCK_SIZES[(rows > 256) + (rows > _WORTH_COMPILING)]
@@ -57,7 +58,7 @@ def by_rows(formula: Callable[..., T], shared: Any, *arrays: Array) -> T:
     )
 
 
-def windows(steps: T, size: int) -> list[tuple[T, Array]]:
+def windows(steps: T, size: int) -> list[tuple[T, Mask]]:
     """Arrays with a row a step, in windows of `size` steps, each with a mask of the steps that are real.
 
     Compiled code takes a path one window at a time, so that it serves every horizon.

@@ -10,10 +10,10 @@ import inspect
 import json
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
 import numpy as np
@@ -38,27 +38,31 @@ def keep_traces(folder: Path) -> None:
     _folder = folder
 
 
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
+def compiled(function: Callable[P, T], *, optimise: bool = True) -> Callable[P, T]:
     """Compile `function` for each shape of its arguments and each value of its keyword-only ones.
 
-    Compiled code can't call the result, only the plain function. A call with `optimise=False` compiles in under half
-    the time, to code that takes up to twice as long, which pays unless it is to run thousands of times.
+    Compiled code can't call the result, only the plain function.
     """
 
     @functools.wraps(function)
-    def call(*args: Any, **static: Any) -> Any:
-        return _jitted(function, _config.jax_default_device, **static)(*args)
+    def call(*args: Any, **static: Hashable) -> T:
+        return _jitted(function, _config.jax_default_device, optimise, **static)(*args)
 
-    return call
+    return cast(Callable[P, T], call)
+
+
+def quickly_compiled(function: Callable[P, T]) -> Callable[P, T]:
+    """`compiled` in under half the time, to code that takes up to twice as long. That pays for some hundred calls."""
+    return compiled(function, optimise=False)
 
 
 def bound(function: Callable[..., T], *fixed: Any) -> Callable[..., T]:
     """`compiled(function)` with its first arguments given, and already on the device, for a call that must be quick."""
-    return functools.partial(_jitted(function, _config.jax_default_device), *jax.device_put(fixed))
+    return functools.partial(_jitted(function, _config.jax_default_device, True), *jax.device_put(fixed))
 
 
 @functools.cache
-def _jitted(function: Callable[..., Any], device: Any, optimise: bool = True, **static: Any) -> Callable[..., Any]:
+def _jitted(function: Callable[..., Any], device: Any, optimise: bool, **static: Hashable) -> Callable[..., Any]:
     plain = functools.partial(function, **static)
 
     def traced(*args: Any) -> Any:

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import scipy.special
+from jaxtyping import Float
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from staymode.numerics.runtime import Array, namespace
@@ -29,7 +30,7 @@ def softplus(x: Array) -> Array:
     return namespace(x).logaddexp(0, x)
 
 
-def log_sum_exp(x: Array) -> Array:
+def log_sum_exp(x: Float[Array, "*N K"]) -> Float[Array, "*N"]:
     """log Σ exp(x) over the last axis."""
     xp, peak = namespace(x), held(x).max(axis=-1)
     return peak + xp.log(xp.exp(x - peak[..., None]).sum(axis=-1))
@@ -40,7 +41,7 @@ def log_softmax(x: Array) -> Array:
     return x - log_sum_exp(x)[..., None]
 
 
-def inverse_cholesky(matrix: Array) -> Array:
+def inverse_cholesky(matrix: Float[Array, "*N M M"]) -> Float[Array, "*N M M"]:
     """L⁻¹, where L Lᵀ = matrix, or NaN if it has no such factor. Works on stacks."""
     if isinstance(matrix, jax.Array):
         if matrix.ndim > 2:

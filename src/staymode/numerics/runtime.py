@@ -6,8 +6,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar, dataclass_transform
+from dataclasses import MISSING, dataclass, field
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
@@ -17,8 +17,17 @@ from threadpoolctl import ThreadpoolController
 
 from staymode.errors import InputError
 
-# A JAX array inside compiled code, and a NumPy array outside it.
-Array = Any
+# Formulas are written for NumPy's arrays, and that is what a type checker sees. In compiled code JAX's stand in.
+# Annotations name the axes, as in Float[Array, "N D"]: N rows, I inputs, P outputs, M inducing points, F features,
+# K modes, G features of the gate, H gating functions, S flights, T steps, D states, X states with memory, U controls.
+if TYPE_CHECKING:
+    import numpy as jnp
+    from numpy import ndarray as Array
+else:
+    import jax.numpy as jnp
+
+    Array = np.ndarray | jax.Array
+Scalar = float | Array
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -95,9 +104,9 @@ def numerical(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
-def static(**options: Any) -> Any:
+def static(*, default: object = MISSING) -> Any:
     """A `pytree` field whose value is compiled in."""
-    return field(metadata={"static": True}, **options)
+    return field(metadata={"static": True}, default=default)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, field))
@@ -111,6 +120,6 @@ def to_numpy(tree: T) -> T:
     return jax.tree.map(np.array, tree)
 
 
-def namespace(*arrays: Array) -> Any:
+def namespace(*arrays: object) -> Any:
     """NumPy for NumPy's arrays, so that a formula shared with compiled code compiles nothing outside it."""
-    return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np

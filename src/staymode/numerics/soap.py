@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from staymode.numerics.runtime import Array
+from staymode.numerics.runtime import Array, jnp
 
 # What each step keeps of the gradient's mean and mean square, and each round of its covariances.
 _MOMENTUM, _SQUARES, _COVARIANCES = 0.9, 0.98, 0.5

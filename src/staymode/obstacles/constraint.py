@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import jax
-import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from staymode.data import Floats
 from staymode.errors import InputError
+from staymode.numerics import jnp
 
 
 class Constraint(ABC):
@@ -67,7 +67,7 @@ class TracedMargin:
     def of(cls, constraint: Constraint, state: Floats, control: Floats) -> "TracedMargin":
         try:
             lowered = jax.jit(lambda x, u: jnp.min(jnp.asarray(constraint.margin(x, u)))).lower(state, control)
-            if jnp.asarray(constraint.margin(jnp.asarray(state), jnp.asarray(control))).dtype == bool:
+            if jnp.asarray(constraint.margin(jax.numpy.asarray(state), jax.numpy.asarray(control))).dtype == bool:
                 raise InputError(f"{type(constraint).__name__}.margin must return how far it holds, not whether.")
         except jax.errors.JAXTypeError:
             raise InputError(

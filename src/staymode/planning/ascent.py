@@ -88,4 +88,4 @@ def _stalled(plans: list[Plan]) -> bool:
 def _differ(problem: Problem, route: Floats, other: Floats) -> bool:
     """Whether two routes lie so far apart that the solver wouldn't get from one to the other."""
     shares = np.linspace(0, 1, 30)
-    return bool(np.abs(along(route, shares) - along(other, shares)).max() > problem.setting.survey.resolution.mean())
+    return bool(np.abs(along(route, shares) - along(other, shares)).max() > problem.setting.coverage.resolution.mean())

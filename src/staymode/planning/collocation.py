@@ -5,14 +5,11 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from staymode.data import Floats
-from staymode.numerics.blocking import map_rows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.minimise import minimise
-from staymode.numerics.runtime import Array, to_numpy
+from staymode.numerics import Array, jnp, map_rows, minimise, quickly_compiled, to_numpy
 from staymode.planning.roadmap import along
 
 # metric(parameters, (N, d) points) -> (N, d, d)
@@ -24,22 +21,26 @@ _SINES = np.sin(np.outer(_TIMES, _WAVES)) / _WAVES
 _MOST_NODES = 256
 
 
-@compiled
-def _acceleration(parameters: Any, x: Array, velocity: Array, *, metric: Metric) -> Array:
+@quickly_compiled
+def _acceleration(
+    parameters: Any, x: Float[Array, "N D"], velocity: Float[Array, "N D"], *, metric: Metric
+) -> Float[Array, "N D"]:
     """ẍ = −Γ(ẋ, ẋ) = G⁻¹ (½ ∇ ẋᵀGẋ − Ġ ẋ). The thesis's 4.27 has only one of these terms."""
     tensor, derivative = jax.linearize(partial(metric, parameters), x)
     (pull,) = jax.linear_transpose(derivative, x)(0.5 * velocity[:, :, None] * velocity[:, None])
     return jnp.linalg.solve(tensor, pull[..., None] - derivative(velocity) @ velocity[..., None])[..., 0]
 
 
-def squared_lengths(parameters: Any, path: Array, *, metric: Metric) -> Array:
+def squared_lengths(parameters: Any, path: Float[Array, "N D"], *, metric: Metric) -> Float[Array, " N-1"]:
     """Δxᵀ G Δx for each piece of a polyline (4.38). The energy is their sum; the length, their roots' sum."""
     moves = jnp.diff(path, axis=0)
     return jnp.einsum("ni,nij,nj->n", moves, metric(parameters, path[:-1] + moves / 2), moves)
 
 
-@compiled
-def _energy_slope(parameters: Any, path: Array, *, metric: Metric) -> tuple[Array, Array]:
+@quickly_compiled
+def _energy_slope(
+    parameters: Any, path: Float[Array, "N D"], *, metric: Metric
+) -> tuple[Float[Array, " N-1"], Float[Array, "N D"]]:
     """The `squared_lengths`, and the slope of their sum in the path."""
     squares, pull_back = jax.vjp(partial(squared_lengths, parameters, metric=metric), path)
     return squares, pull_back(jnp.ones_like(squares))[0]
@@ -59,12 +60,10 @@ def geodesic(
     line = guess[0] + _TIMES[:, None] * (guess[-1] - guess[0])
 
     def lengths(path: Floats) -> Floats:
-        return np.sqrt(np.array(_energy_slope(parameters, path, metric=metric, optimise=False)[0])) + 1e-12
+        return np.sqrt(np.array(_energy_slope(parameters, path, metric=metric)[0])) + 1e-12
 
     def log_energy(waves: Floats) -> tuple[float, Floats]:
-        squares, slope = to_numpy(
-            _energy_slope(parameters, line + _SINES @ waves.reshape(-1, size), metric=metric, optimise=False)
-        )
+        squares, slope = to_numpy(_energy_slope(parameters, line + _SINES @ waves.reshape(-1, size), metric=metric))
         energy = squares.sum() + 1e-12
         return np.log(energy), (_SINES.T @ slope).ravel() / energy
 
@@ -74,7 +73,7 @@ def geodesic(
     relaxed = line + _SINES @ minimise(log_energy, waves, np.full(waves.size, 2.0), 150, 1e-5)[0].reshape(-1, size)
 
     def field(_: Floats, z: Floats) -> Floats:
-        bends = map_rows(partial(_acceleration, metric=metric, optimise=False), parameters, z[:size].T, z[size:].T)
+        bends = map_rows(partial(_acceleration, metric=metric), parameters, z[:size].T, z[size:].T)
         return np.vstack([z[size:], bends.T])
 
     def boundary(first: Floats, last: Floats) -> Floats:

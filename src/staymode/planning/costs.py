@@ -1,15 +1,14 @@
 """What a path costs, and the quadratic model of that cost that the solver steps on. All in scaled units."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
-from staymode.model.reach import unseen_odds
-from staymode.numerics.functions import softplus
-from staymode.numerics.runtime import Array
+from staymode.mixture import unseen_odds
+from staymode.numerics import Array, jnp, softplus
 from staymode.planning.metric import metric
 from staymode.problem import Objective, Stages
-from staymode.rollout.dynamics import Dynamics
+from staymode.rollout import Dynamics
 
 # The points of each step at which the gate is asked, so that no plan can hop over a patch.
 _ALONG = np.array([0.25, 0.5, 0.75, 1.0])
@@ -25,8 +24,8 @@ def _split(z: Array, size: int) -> tuple[Array, Array, Array]:
 def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stages) -> Array:
     """One step's cost for z = (state, control, next state), apart from the gate's and the experts'."""
     state, control, after = _split(z, dynamics.state_dim)
-    miss, push = dynamics.difference(after, stage.reference), control - stage.rest
-    wrapped = dynamics.difference(after, 0)
+    miss, push = dynamics.state_map.difference(after, stage.reference), control - stage.rest
+    wrapped = dynamics.state_map.difference(after, 0)
     excess = wrapped - jax.lax.stop_gradient(jnp.clip(wrapped, *stage.state_limits))
     cost = miss @ stage.tracking @ miss + push @ objective.effort @ push + stage.stillness @ (after - state) ** 2
     cost += _LIMIT_WEIGHT * jnp.where(excess != 0, excess**2, 0).sum()
@@ -72,38 +71,44 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
     if objective.epistemic is not None:
         state, control, _ = _split(copies[:, -1], dynamics.state_dim)
         doubt = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
-        noise = dynamics.gain**2 * dynamics.experts[0].noise + 1e-6
+        noise = dynamics.state_map.increment_scale**2 * dynamics.experts[0].noise + 1e-6
         doubts = objective.epistemic * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
-    return stages.care[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
+    return stages.gated[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
 
 
 def _copies(z: Array) -> Array:
     return jnp.repeat(z[:, None], len(_ALONG) + 1, axis=1)
 
 
-def control_change(dynamics: Dynamics, memory: Array, control: Array) -> Array:
+def control_change(
+    dynamics: Dynamics, memory: Float[Array, "*T _"], control: Float[Array, "*T U"]
+) -> Float[Array, "*T U"]:
     """From the last step's control to this one. Without memory there is no last one, and no change."""
     return control - memory[..., dynamics.state_dim :][..., : control.shape[-1]] if memory.shape[-1] else 0 * control
 
 
-def rate_excess(objective: Objective, change: Array) -> tuple[Array, Array]:
+def rate_excess(rates: Array, change: Array) -> tuple[Array, Array]:
     """How far a change of control passes the rates, and the weight on the square of that."""
-    excess = change - jnp.clip(change, -objective.rates, objective.rates)
-    return excess, (excess != 0) * _RATE_WEIGHT / objective.rates**2
+    excess = change - jnp.clip(change, -rates, rates)
+    return excess, (excess != 0) * _RATE_WEIGHT / rates**2
 
 
-def step_costs(dynamics: Dynamics, objective: Objective, z: Array, memory: Array) -> Array:
+def step_costs(
+    dynamics: Dynamics, objective: Objective, z: Float[Array, "T Z"], memory: Float[Array, "T _"]
+) -> Float[Array, " T"]:
     """The cost of each of (T, 2D + U) steps, each with the `memory` that it starts with."""
     plain = jax.vmap(_plain_cost, (None, None, 0, 0))(dynamics, objective, z, objective.stages)
     change = control_change(dynamics, memory, _split(z, dynamics.state_dim)[1])
     plain += objective.steadiness * (change**2).sum(axis=1)
     if objective.rates is not None:
-        excess, weights = rate_excess(objective, change)
+        excess, weights = rate_excess(objective.rates, change)
         plain += (weights * excess**2).sum(axis=1)
     return plain + _model_costs(dynamics, objective, _copies(z), memory).sum(axis=1)
 
 
-def quadratic_model(dynamics: Dynamics, objective: Objective, z: Array, memory: Array) -> tuple[Array, Array]:
+def quadratic_model(
+    dynamics: Dynamics, objective: Objective, z: Float[Array, "T Z"], memory: Float[Array, "T _"]
+) -> tuple[Float[Array, "T Z"], Float[Array, "T Z Z"]]:
     """Each step's gradient in z, and a Hessian with no negative curvature. The solver adds the controls' changes."""
 
     def slope(z: Array, stage: Stages) -> tuple[Array, Array]:

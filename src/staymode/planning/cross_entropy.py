@@ -6,18 +6,14 @@ The cross-entropy method (Rubinstein, 1999) flies many control sequences through
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.numerics.blocking import windows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array
+from staymode.numerics import Array, compiled, jnp, windows
 from staymode.planning.guesses import FirstGuess
 from staymode.planning.problem import Problem
 from staymode.problem import state_box
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.policy import WINDOW
+from staymode.rollout import WINDOW, Dynamics
 
 _SAMPLES, _ELITE, _ROUNDS, _KNOTS = 256, 24, 20, 16
 # A guess uses this share of the controls' range, and leaves the rest to the solver and to feedback.
@@ -53,7 +49,7 @@ def _costs(problem: Problem, controls: Floats) -> tuple[Floats, Floats]:
         full, part = _fly(setting.dynamics, full, own, real)
         parts.append(part)
     states = np.concatenate([np.tile(setting.origin, (1, len(full), 1)), *parts])[: len(controls) + 1]
-    wrapped = setting.host.difference(states[1:], np.zeros(1))
+    wrapped = setting.state_map.difference(states[1:], np.zeros(1))
     trespass = 10 * np.abs(wrapped - wrapped.clip(*state_box(setting))).sum(axis=2)
     for constraint in problem.constraints:
         if constraint.name in problem.multipliers:
@@ -61,7 +57,7 @@ def _costs(problem: Problem, controls: Floats) -> tuple[Floats, Floats]:
     misses = np.linalg.norm(problem.miss(states[-1]), axis=1)
     costs = misses + _TRESPASS * trespass.mean(axis=0)
     for waypoint in problem.via:
-        costs += np.linalg.norm(np.nan_to_num(setting.host.difference(states, waypoint)), axis=2).min(axis=0)
+        costs += np.linalg.norm(np.nan_to_num(setting.state_map.difference(states, waypoint)), axis=2).min(axis=0)
     return np.nan_to_num(costs, nan=np.inf), misses
 
 

@@ -14,8 +14,7 @@ from staymode.planning.solver import Solution, open_loop_curvature
 from staymode.planning.tracking import improve, with_feedback
 from staymode.planning.waypoints import through_waypoints
 from staymode.problem import InMode, Objective, UncertainPath, impose, tracking_objective
-from staymode.rollout.policy import Policy
-from staymode.rollout.propagation import moments
+from staymode.rollout import Policy, moments
 
 # Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
 _LENGTH_WEIGHT = 0.04

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from staymode.data import Floats
-from staymode.numerics.runtime import Array, pytree
+from staymode.numerics import Array, Scalar, jnp, pytree
 from staymode.planning.collocation import geodesic
 from staymode.planning.direct import Draft, Energy, Method, mode_weight, policy_for, quadratic_objective, risk_aversion
 from staymode.planning.metric import checked_weight, metric
 from staymode.planning.problem import Problem
 from staymode.planning.tracking import follow, improve
 from staymode.problem import Objective, gate_spreads, route_axes
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.propagation import moments
+from staymode.rollout import Dynamics, moments
 
 _CURVE = np.linspace(0, 1, 257)
 
@@ -24,15 +23,15 @@ class Manifold:
     """The metric over the states in `axes`, with the others held at `state`, for flights with this `spread`."""
 
     dynamics: Dynamics
-    axes: Array
-    state: Array
-    control: Array
-    spread: Array
-    weight: Array
-    risk_aversion: Array
+    axes: Int[Array, " A"]
+    state: Float[Array, " D"]
+    control: Float[Array, " U"]
+    spread: Float[Array, "G G"]
+    weight: Scalar
+    risk_aversion: Scalar
 
-    def metric(self, x: Array) -> Array:
-        states = jnp.tile(self.state, (len(x), 1)).at[:, self.axes].set(x)
+    def metric(self, x: Float[Array, "N A"]) -> Float[Array, "N A A"]:
+        states = self.state + (x - self.state[self.axes]) @ (self.axes[:, None] == np.arange(len(self.state)))
         controls = jnp.tile(self.control, (len(x), 1))
         points = self.dynamics.gate_points(states, controls)
         log_odds = self.dynamics.log_odds(points, jnp.tile(self.spread, (len(x), 1, 1)))
@@ -95,6 +94,6 @@ def _with_own_costs(problem: Problem, tracking: Objective) -> Objective:
     held[-1] = 0
     # Two quadratic pulls on a state are one pull towards their weighted mean.
     weights, reference = held + own.stages.tracking, tracking.stages.reference
-    towards = problem.setting.host.difference(own.stages.reference, reference)[..., None]
+    towards = problem.setting.state_map.difference(own.stages.reference, reference)[..., None]
     reference = reference + (np.linalg.pinv(weights) @ own.stages.tracking @ towards)[..., 0]
     return replace(own, stages=replace(own.stages, tracking=weights, reference=reference))

@@ -4,10 +4,10 @@ import numpy as np
 
 from staymode import limits
 from staymode.data import Floats
-from staymode.model.runs import brisk_increments
+from staymode.mixture import brisk_increments
 from staymode.planning.roadmap import straightened
 from staymode.problem import route_axes
-from staymode.rollout.setting import Setting
+from staymode.rollout import Setting
 
 USUAL = 20
 # The steps at the end of a plan in which the system already stands still.

@@ -3,21 +3,17 @@
 import numpy as np
 from scipy.special import expit
 
-from staymode.certificate.diagnosis import failure
-from staymode.certificate.result import Certificate, Failure
-from staymode.certificate.whole_path import assess
+from staymode.certificate import Certificate, Failure, assess, failure
 from staymode.data import Floats
-from staymode.model.gate import log_probabilities
-from staymode.obstacles.constraint import names_of
+from staymode.mixture import log_probabilities
+from staymode.obstacles import names_of
 from staymode.planning.direct import Draft, policy_for
 from staymode.planning.problem import Problem
 from staymode.planning.result import Plan
 from staymode.planning.tracking import improve, within_rates
 from staymode.planning.waypoints import passing
 from staymode.problem import Reason, gate_spreads, in_another_mode, log_odds, route_axes
-from staymode.rollout.policy import Policy
-from staymode.rollout.propagation import moments
-from staymode.rollout.setting import Setting
+from staymode.rollout import Policy, Setting, moments
 
 
 def merit(plan: Plan) -> tuple[bool, bool, float]:

@@ -8,12 +8,12 @@ rank one where the data are dense, and it costs nothing to run along a boundary.
 """
 
 import jax
-import jax.numpy as jnp
+from jaxtyping import Float
 
 from staymode.errors import InputError
-from staymode.gp.derivatives import jacobian_posterior, prior_slope_variance
-from staymode.numerics.runtime import Array
-from staymode.rollout.dynamics import Dynamics
+from staymode.gp import jacobian_posterior, prior_slope_variance
+from staymode.numerics import Array, Scalar, jnp
+from staymode.rollout import Dynamics
 
 RISK_PER_LENGTH = 1e-3
 
@@ -24,16 +24,22 @@ def checked_weight(weight: float) -> float:
     return float(weight)
 
 
-def gate_metric(dynamics: Dynamics, points: Array, weight: Array) -> Array:
+def gate_metric(dynamics: Dynamics, points: Float[Array, "N G"], weight: Scalar) -> Float[Array, "N G G"]:
     """E[J]ᵀ E[J] + λ Cov[J] over the gate's features, averaged over its functions: (N, G, G)."""
     mean, covariance = jacobian_posterior(dynamics.gate.gp, points)
     return (mean[..., None] * mean[..., None, :] + weight * covariance).mean(axis=1)
 
 
-def metric(dynamics: Dynamics, points: Array, weight: Array, log_odds: Array, risk_aversion: Array = 1.0) -> Array:
+def metric(
+    dynamics: Dynamics,
+    points: Float[Array, "N G"],
+    weight: Scalar,
+    log_odds: Float[Array, " N"],
+    risk_aversion: Scalar = 1.0,
+) -> Float[Array, "N G G"]:
     """G over the gate's features, where the desired modes have these `log_odds`: (N, G, G).
 
-    Scaling a whole metric moves no geodesic, so `risk_aversion` instead makes small risks look larger.
+    StateMap a whole metric moves no geodesic, so `risk_aversion` instead makes small risks look larger.
     """
     gp = dynamics.gate.gp
     stretch = 1 + jax.nn.softplus(2 * jnp.log(risk_aversion) - log_odds) / RISK_PER_LENGTH

@@ -11,9 +11,8 @@ from staymode.certificate import Failure
 from staymode.data import Floats, Transitions
 from staymode.errors import require_choice
 from staymode.model import Model
-from staymode.numerics.runtime import numerical
-from staymode.obstacles.collection import Avoid
-from staymode.obstacles.constraint import Constraints
+from staymode.numerics import numerical
+from staymode.obstacles import Avoid, Constraints
 from staymode.planning.ascent import ascend
 from staymode.planning.cross_entropy import search
 from staymode.planning.direct import Energy, Inference, Method
@@ -25,7 +24,7 @@ from staymode.planning.problem import Problem, Target
 from staymode.planning.result import Plan
 from staymode.planning.roadmap import along
 from staymode.problem import Reason, UserCost, log_odds
-from staymode.rollout.setting import Desired, Limits, Setting
+from staymode.rollout import Desired, Limits, Setting
 
 # The horizons over which controls are searched, when following a route has left the target out of reach.
 _SEARCHED_HORIZONS = (40, 80, 120)

@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.certificate.whole_path import checked_delta
-from staymode.certificate.worlds import EXCEPTIONS
-from staymode.data import Floats, Schema, as_count, as_probability, as_vector, logged_terms
-from staymode.data.printing import numbers
+from staymode.certificate import EXCEPTIONS, checked_delta
+from staymode.data import Floats, Schema, as_count, as_probability, as_vector, logged_terms, numbers
 from staymode.errors import InputError, require_choice
+from staymode.mixture import positive
 from staymode.model import Model
-from staymode.model.priors import positive
 from staymode.planning.horizon import RESTING, USUAL, brisk_step
 from staymode.planning.roadmap import Roadmap
 from staymode.problem import (
@@ -27,8 +25,7 @@ from staymode.problem import (
     in_another_mode,
     route_axes,
 )
-from staymode.rollout.propagation import PROPAGATIONS
-from staymode.rollout.setting import Setting
+from staymode.rollout import PROPAGATIONS, Setting
 
 Target = ArrayLike | Mapping[str, float]
 
@@ -188,7 +185,7 @@ class Problem:
 
     def still_moves(self, states: Floats) -> bool:
         """Whether scaled states that should have stopped go on at more than a creep."""
-        move = self.setting.host.difference(states[-1], states[-2]) * self._comes_to_rest * self.aimed
+        move = self.setting.state_map.difference(states[-1], states[-2]) * self._comes_to_rest * self.aimed
         return self.stops and bool(RESTING * np.linalg.norm(move / self._creep) > 2)
 
     @property
@@ -207,7 +204,7 @@ class Problem:
 
     def miss(self, state: Floats) -> Floats:
         """From the target to a scaled state, with 0 for the free states."""
-        return np.nan_to_num(self.setting.host.difference(state, self.target))
+        return np.nan_to_num(self.setting.state_map.difference(state, self.target))
 
     def tolerances_away(self, state: Floats) -> float:
         return float(np.linalg.norm(self.miss(state) / self.tolerance))

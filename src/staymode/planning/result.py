@@ -4,16 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from staymode.certificate.result import Certificate, Failure, Judged
-from staymode.data import Floats, Schema
-from staymode.data.printing import numbers
+from staymode.certificate import Certificate, Failure, Judged
+from staymode.data import Floats, Schema, numbers
 from staymode.errors import InputError
-from staymode.obstacles import Obstacles
-from staymode.obstacles.constraint import Constraint, require_restored
+from staymode.obstacles import Constraint, Obstacles, require_restored
 from staymode.problem import UserCost
-from staymode.rollout.controller import Controller, TrackingLaw, feedback
+from staymode.rollout import Controller, TrackingLaw, feedback
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,17 +42,17 @@ class Plan(Judged):
     ok
     """
 
-    controls: Floats
-    states: Floats
+    controls: Float[np.ndarray, "T U"]
+    states: Float[np.ndarray, "T+1 D"]
     certificate: Certificate
     failure: Failure | None
     method: str
-    target: Floats
+    target: Float[np.ndarray, " D"]
     schema: Schema
-    control_limits: Floats
-    state_limits: Floats
+    control_limits: Float[np.ndarray, "2 U"]
+    state_limits: Float[np.ndarray, "2 D"]
     context: Floats
-    gains: Floats | None
+    gains: Float[np.ndarray, "T U D"] | None
     control_variances: Floats | None
     curve: Floats | None
     indicators: dict[str, float]

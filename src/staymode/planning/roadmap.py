@@ -8,11 +8,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
-from staymode.data import Floats
-from staymode.numerics.points import cells, scatter
-from staymode.numerics.runtime import Array
+from staymode.data import Floats, Indices
+from staymode.numerics import cells, scatter
 from staymode.problem import OnLoggedGround, constraints_of, route_axes, state_box
-from staymode.rollout.setting import Setting
+from staymode.rollout import Setting
 
 # The cost from a source to each node, and the route from the source to any of them.
 Tree = tuple[Floats, Callable[[int], Floats]]
@@ -39,7 +38,7 @@ class Roadmap:
         self._risks: dict[str, Floats] = {}
         axes, origin = self.axes, setting.origin
         low, high = state_box(setting)[:, axes]
-        patches = np.prod(np.maximum(2 / setting.survey.resolution[: len(axes)], 1))
+        patches = np.prod(np.maximum(2 / setting.coverage.resolution[: len(axes)], 1))
         count = int(np.clip(7 * patches, 700, 6000))
         count = max(count, _NODES_AMONG_OBSTACLES * len(axes) * bool(setting.obstacles or setting.constraints))
         logged = setting.states.scaled(setting.model.sample.states)[:, axes]
@@ -52,7 +51,7 @@ class Roadmap:
         ]
         places = np.vstack([origin[axes], *ends, spread, logged[:: 1 + len(logged) // 270]])
         stretch = np.ones(len(axes))
-        if on_rows and np.array_equal(setting.reach.columns, axes) and not setting.host.scaling.angles:
+        if on_rows and np.array_equal(setting.reach.columns, axes) and not setting.state_map.angles:
             rows, stretch = setting.reach.points, setting.reach.resolution.mean() / setting.reach.resolution
             # Edges must be short in every axis's own resolution, or one could leap a gap.
             rows = rows[np.unique(cells(rows, 0.5), return_index=True)[1]] * setting.reach.resolution
@@ -72,7 +71,7 @@ class Roadmap:
         return Roadmap(self.setting, *self._ends, on_rows=True)
 
     @cached_property
-    def _edges(self) -> tuple[Floats, Array, Floats]:
+    def _edges(self) -> tuple[Floats, Indices, Floats]:
         """(nodes, neighbours): each edge's length, the node that it leads to, and what an obstacle adds to its cost."""
         places = self.nodes[:, self.axes]
         # Other axes are given a period too long to matter.
@@ -114,14 +113,14 @@ class Roadmap:
             while trail[-1] != source:
                 trail.append(int(before[trail[-1]]) if before[trail[-1]] >= 0 else source)
             nodes = self.nodes[trail[::-1]]
-            moves = self.setting.host.difference(nodes[1:], nodes[:-1])
+            moves = self.setting.state_map.difference(nodes[1:], nodes[:-1])
             return nodes[0] + np.vstack([np.zeros_like(nodes[:1]), moves.cumsum(axis=0)])
 
         return distances, route_to
 
     def entry(self, state: Floats, unit_cost: Floats, onward: Floats) -> int:
         """The node near `state` through which the cost is least, given each node's `onward` cost."""
-        gaps = np.linalg.norm(self.setting.host.difference(self.nodes, state)[:, self.axes], axis=1)
+        gaps = np.linalg.norm(self.setting.state_map.difference(self.nodes, state)[:, self.axes], axis=1)
         near = np.argsort(gaps)[:_NEIGHBOURS]
         barred = _BARRED * self.setting.obstructed(np.tile(state, (len(near), 1)), self.nodes[near])
         return int(near[(gaps[near] * unit_cost[near] + onward[near] + barred).argmin()])
@@ -131,7 +130,9 @@ class Roadmap:
         onward, route_to = tree
         nodes = route_to(self.entry(state, unit_cost, onward))[::-1]
         route = np.tile(state, (len(nodes) + 1, 1))
-        route[1:, self.axes] = (nodes - nodes[0] + state + self.setting.host.difference(nodes[0], state))[:, self.axes]
+        route[1:, self.axes] = (nodes - nodes[0] + state + self.setting.state_map.difference(nodes[0], state))[
+            :, self.axes
+        ]
         return route
 
     def route(self, unit_cost: Floats) -> Floats:

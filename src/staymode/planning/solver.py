@@ -5,21 +5,17 @@ for all horizons.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float
 
 from staymode.data import Floats
-from staymode.numerics.blocking import joined, windows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array
+from staymode.numerics import Array, Scalar, jnp, joined, quickly_compiled, windows
 from staymode.planning.costs import control_change, quadratic_model, rate_excess, step_costs
 from staymode.problem import Objective
-from staymode.rollout.controller import feedback
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.policy import WINDOW
+from staymode.rollout import WINDOW, Dynamics, feedback
 
 _STEP_LENGTHS = np.array([1.0, 0.45, 0.12])
 # The factor on the damping when that step length wins.
@@ -30,21 +26,21 @@ _FIRST_DAMPING = 1e-3
 class Solution(NamedTuple):
     """`states` are the logged ones, and `full` have the memory too. `gains` on those are the local feedback law."""
 
-    states: Floats
-    controls: Floats
-    gains: Floats
+    states: Float[np.ndarray, "T+1 D"]
+    controls: Float[np.ndarray, "T U"]
+    gains: Float[np.ndarray, "T U X"]
     cost: float
     iterations: int
-    full: Floats
+    full: Float[np.ndarray, "T+1 X"]
 
 
 class _Law(NamedTuple):
     """Each step's feedback gain, its feed-forward term, the saving that this promises, and ∂²cost/∂u²."""
 
-    gains: Array
-    feed_forwards: Array
-    savings: Array
-    curvatures: Array
+    gains: Float[Array, "*T U X"]
+    feed_forwards: Float[Array, "*T U"]
+    savings: Float[Array, "*T"]
+    curvatures: Float[Array, "*T U"]
 
 
 def _costed(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array]:
@@ -65,7 +61,7 @@ def _linearise(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array, A
     return jax.vmap(jax.jacfwd(step))(z[:, :-size])
 
 
-def _solved(matrix: Array, right: Array) -> Array:
+def _solved(matrix: Float[Array, "U U"], right: Float[Array, "U R"]) -> Float[Array, "U R"]:
     """matrix⁻¹ · right, for a small positive definite matrix. A call to LAPACK would take longer than the sums."""
     both = jnp.hstack([matrix, right])
     for pivot, unit in enumerate(np.eye(len(matrix))):
@@ -74,7 +70,11 @@ def _solved(matrix: Array, right: Array) -> Array:
 
 
 def _forward_pass(
-    dynamics: Dynamics, objective: Objective, real: Array, law: tuple[Array, ...], first: tuple[Array, Array]
+    dynamics: Dynamics,
+    objective: Objective,
+    real: Bool[Array, " T"],
+    law: tuple[Array, ...],
+    first: tuple[Array, Array],
 ) -> tuple[tuple[Array, Array], Array]:
     """One window, at each step length: the last states and the costs so far, and (window, lengths, ·) steps."""
 
@@ -95,20 +95,25 @@ def _forward_pass(
 
 
 def _backward_pass(
-    dynamics: Dynamics, objective: Objective, real: Array, z: Array, damping: Array, value: tuple[Array, Array]
+    dynamics: Dynamics,
+    objective: Objective,
+    real: Bool[Array, " T"],
+    z: Float[Array, "T _"],
+    damping: Scalar,
+    value: tuple[Float[Array, " X"], Float[Array, "X X"]],
 ) -> tuple[tuple[Array, Array], _Law]:
     """The Riccati recursion over one window, from the slope and curvature of the `value` at its end."""
     size = len(value[0])
     low, high = objective.control_limits
     identity = jnp.eye(len(low))
 
-    def step(value: tuple[Array, Array], stage: tuple[Array, ...]) -> tuple[tuple[Array, Array], _Law]:
+    def step(value: tuple[Array, Array], stage: tuple[Any, ...]) -> tuple[tuple[Array, Array], _Law]:
         (lift, onward, changing), gradient, hessian, counts, both = stage
         control, steady = both[size:], 2 * (counts * objective.steadiness) * changing.T @ changing
         slope = lift.T @ gradient + onward.T @ value[0] + steady @ both
         curve = lift.T @ hessian @ lift + onward.T @ value[1] @ onward + steady
         if objective.rates is not None:
-            excess, weights = rate_excess(objective, changing @ both)
+            excess, weights = rate_excess(objective.rates, changing @ both)
             slope += 2 * counts * changing.T @ (weights * excess)
             curve += 2 * counts * (changing.T * weights) @ changing
         own = curve[size:, size:] + damping * identity
@@ -132,12 +137,16 @@ def _backward_pass(
     return jax.lax.scan(step, value, (_linearise(dynamics, z, size), *model, real, z[:, :-size]), reverse=True)
 
 
-_compiled_forward, _compiled_backward = compiled(_forward_pass), compiled(_backward_pass)
+_compiled_forward, _compiled_backward = quickly_compiled(_forward_pass), quickly_compiled(_backward_pass)
 
 
 def real_time_iteration(
-    dynamics: Dynamics, objective: Objective, real: Array, start: Array, controls: Array
-) -> tuple[Array, Array, Array]:
+    dynamics: Dynamics,
+    objective: Objective,
+    real: Bool[Array, " T"],
+    start: Float[Array, " X"],
+    controls: Float[Array, "T U"],
+) -> tuple[Float[Array, "T U"], Float[Array, " D"], Float[Array, ""]]:
     """One iteration from these controls, for compiled code: the better controls, the next state, and their cost.
 
     It is the real-time iteration of Diehl et al. (2005), in which each step of MPC improves the last one's answer.
@@ -169,20 +178,25 @@ class _Passes:
         for window, (law, _) in zip(
             self._windows, windows((z[:, :size], z[:, size:-size], gains, feed_forwards), WINDOW)
         ):
-            carry, part = _compiled_forward(*window, law, carry, optimise=False)
+            carry, part = _compiled_forward(*window, law, carry)
             parts.append(part)
         return joined(parts, len(z)), np.array(carry[1])
 
     def backward(self, z: Floats, damping: float) -> _Law:
         value, parts = (np.zeros(self._size), np.zeros((self._size, self._size))), []
         for window, (own, _) in zip(self._windows[::-1], windows(z, WINDOW)[::-1]):
-            value, part = _compiled_backward(*window, own, damping, value, optimise=False)
+            value, part = _compiled_backward(*window, own, damping, value)
             parts.append(part)
         return joined(parts[::-1], len(z))
 
 
 def solve(
-    dynamics: Dynamics, objective: Objective, start: Floats, controls: Floats, budget: int, tolerance: float
+    dynamics: Dynamics,
+    objective: Objective,
+    start: Float[np.ndarray, " X"],
+    controls: Float[np.ndarray, "T U"],
+    budget: int,
+    tolerance: float,
 ) -> Solution:
     """Improve `controls` for at most `budget` iterations, or until one promises under `tolerance` of the cost."""
     passes, size = _Passes(dynamics, objective), len(start)

@@ -5,17 +5,14 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from staymode.data import Floats
-from staymode.data.printing import numbers
+from staymode.data import Floats, numbers
 from staymode.errors import InputError
 from staymode.planning.problem import Problem
 from staymode.planning.roadmap import along
 from staymode.planning.solver import Solution, solve
 from staymode.planning.waypoints import through_waypoints
 from staymode.problem import Objective, route_axes, tracking_objective
-from staymode.rollout.controller import within_reach
-from staymode.rollout.policy import Policy
-from staymode.rollout.setting import Setting
+from staymode.rollout import Policy, Setting, within_reach
 
 # Against a unit weight on controls, this holds to a path firmly without amplifying noise.
 STIFFNESS = 200.0

@@ -9,7 +9,7 @@ from staymode.problem import Objective
 
 def passing(problem: Problem, states: Floats) -> tuple[list[int], Floats]:
     """The steps, in order, at which scaled states come nearest the waypoints; and the misses in tolerances."""
-    gaps = np.nan_to_num(problem.setting.host.difference(states, problem.via[:, None]))
+    gaps = np.nan_to_num(problem.setting.state_map.difference(states, problem.via[:, None]))
     misses = np.linalg.norm(gaps / problem.tolerance, axis=2)
     # totals[k, t] is the least sum of squared misses with waypoint k at step t, and each earlier one before it.
     totals, earlier = np.empty_like(misses), np.zeros(len(states))

@@ -1,13 +1,7 @@
 """What a flight must keep to and what it costs, as the roadmap, the solver, the certificate and MPC all read it."""
 
-from staymode.problem.constraints import (
-    ChanceConstraint,
-    Multipliers,
-    UncertainPath,
-    constraints_of,
-    impose,
-    keeping_clear,
-)
+from staymode.problem.constraints import Multipliers, constraints_of, impose
+from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.constraints.clearance import Clearance, UsersConstraint
 from staymode.problem.constraints.coverage import OnLoggedGround, WithinHull
 from staymode.problem.constraints.limits import StateLimits
@@ -36,7 +30,6 @@ __all__ = [
     "gate_spreads",
     "impose",
     "in_another_mode",
-    "keeping_clear",
     "log_odds",
     "route_axes",
     "state_box",

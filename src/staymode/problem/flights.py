@@ -7,8 +7,7 @@ import numpy as np
 
 from staymode.data import Floats
 from staymode.problem.sightings import Sightings, sightings
-from staymode.rollout.sampling import Flown, Worlds
-from staymode.rollout.setting import Setting
+from staymode.rollout import Flown, Setting, Worlds
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from staymode.data import Floats
-from staymode.model.reach import ANCHORS
-from staymode.numerics.runtime import Array, pytree, static
+from staymode.mixture import ANCHORS
+from staymode.numerics import Array, Scalar, pytree, static
 from staymode.problem.space import limits_around
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.field import Field
-from staymode.rollout.setting import Setting
+from staymode.rollout import Dynamics, Field, Setting
 
 UserCost = Callable[[Array, Array], Array]
 
@@ -26,26 +25,29 @@ _RATE_SHARE = 0.75
 _BRISK_RATE = 0.3
 
 
+@runtime_checkable
 class Margin(Protocol):
     """A constraint's margin as compiled code can differentiate it."""
 
-    def at(self, dynamics: Dynamics, states: Array, controls: Array) -> Array: ...
+    def at(
+        self, dynamics: Dynamics, states: Float[Array, "*N D"], controls: Float[Array, "*N U"]
+    ) -> Float[Array, "*N"]: ...
 
 
 @pytree
 class Stages:
     """The costs that change from step to step. Row t is about the move from state t to state t + 1."""
 
-    reference: Array  # (T, D)
-    tracking: Array  # (T, D, D): weights on the distance from the reference
-    rest: Array  # (T, U): the control that costs nothing
-    state_limits: Array  # (T, 2, D)
-    offsets: Array  # (T, D): added to the expected next state
-    spreads: Array  # (T, G, G): the covariance of the gate's features after the step
-    care: Array  # (T,): 0 switches off the gate's costs for a step
-    stillness: Array  # (T, D): weights on the step's increment
-    anchors: Array  # (T, A, G + 1): logged rows around the step, in resolutions, each with its reach
-    bounds: Array  # (T, SIDES): how far out each of the hull's sides lies
+    reference: Float[Array, "*T D"]
+    tracking: Float[Array, "*T D D"]  # weights on the distance from the reference
+    rest: Float[Array, "*T U"]  # the control that costs nothing
+    state_limits: Float[Array, "*T 2 D"]
+    offsets: Float[Array, "*T D"]  # added to the expected next state
+    spreads: Float[Array, "*T G G"]  # the covariance of the gate's features after the step
+    gated: Float[Array, "*T"]  # 0 switches off the gate's costs for a step
+    stillness: Float[Array, "*T D"]  # weights on the step's increment
+    anchors: Float[Array, "*T _ _"]  # logged rows around the step, in resolutions, each with its reach
+    bounds: Float[Array, "*T _"]  # how far out each of the hull's sides lies
     # For each of the objective's margins, (T, 2): how much of it to keep, and the weight on the squared shortfall.
     clearances: dict[str, Array] = field(default_factory=dict)
 
@@ -54,9 +56,9 @@ class Stages:
 class Covered:
     """The features in which rows cover the ground and their resolution, and the hull's normals, padded to `SIDES`."""
 
-    columns: Array
-    resolution: Array
-    normals: Array
+    columns: Int[Array, " C"]
+    resolution: Float[Array, " C"]
+    normals: Float[Array, "_ _"]
 
 
 @pytree
@@ -75,34 +77,34 @@ class Objective:
     """
 
     stages: Stages
-    effort: Array
-    control_limits: Array
+    effort: Float[Array, "U U"]
+    control_limits: Float[Array, "2 U"]
     covered: Covered | None
-    risk: Array = 0.0
-    coverage: Array = 0.0
-    hull: Array = 0.0
-    chance: Array = 0.0
-    least_odds: Array = 0.0
-    steadiness: Array = 0.0
-    epistemic: Array | None = 0.0
-    energy: Array = 0.0
-    risk_aversion: Array = 1.0
-    metric_weight: Array = None
-    rates: Array = None
+    risk: Scalar = 0.0
+    coverage: Scalar = 0.0
+    hull: Scalar = 0.0
+    chance: Scalar = 0.0
+    least_odds: Scalar = 0.0
+    steadiness: Scalar = 0.0
+    epistemic: Scalar | None = 0.0
+    energy: Scalar = 0.0
+    risk_aversion: Scalar = 1.0
+    metric_weight: Scalar | None = None
+    rates: Float[Array, " U"] | None = None
     odds: Field | None = None
     margins: dict[str, Margin] = field(default_factory=dict)
     user_cost: UserCost | None = static(default=None)
 
-    def staged(self, **changes: Array) -> "Objective":
+    def staged(self, **changes: Array | dict[str, Array]) -> "Objective":
         """With these of its `stages` replaced."""
-        return replace(self, stages=replace(self.stages, **changes))
+        return replace(self, stages=replace(self.stages, **changes))  # type: ignore[arg-type]
 
 
-def tracking_objective(setting: Setting, reference: Floats, weights: Floats) -> Objective:
+def tracking_objective(setting: Setting, reference: Float[np.ndarray, "T D"], weights: Floats) -> Objective:
     """Follow (T, D) `reference` under `weights`: (T, D), or one row for all steps. Only the limits are imposed."""
     steps, size = reference.shape
     width, controls = len(setting.host.gate.columns), len(setting.at_rest)
-    normals = np.zeros((SIDES, setting.model.mixture.scaling.present + size))
+    normals = np.zeros((SIDES, setting.state_map.present + size))
     covered = Covered(setting.reach.columns, setting.reach.resolution, normals)
     stages = Stages(
         reference,

@@ -4,14 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
-from staymode.data import Floats
-from staymode.model.patches import room_for_a_patch
-from staymode.model.reach import FLANK, reach
-from staymode.model.survey import UNSEEN
-from staymode.numerics.runtime import Array
-from staymode.rollout.sampling import Flown
-from staymode.rollout.setting import Setting
+from staymode.data import Floats, Indices, Mask
+from staymode.mixture import FLANK, UNSEEN, reach, room_for_a_patch
+from staymode.rollout import Flown, Setting
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
 _OVERHANG = 0.05
@@ -23,31 +20,31 @@ _MOST_CHECKS = 64
 class Sightings(NamedTuple):
     """Each is (T + 1, S). The first two are about a step's whole line, and the last about its first state alone."""
 
-    unseen: Array
-    other_mode: Array
-    bad_state: Array
+    unseen: Bool[np.ndarray, "T S"]
+    other_mode: Bool[np.ndarray, "T S"]
+    bad_state: Bool[np.ndarray, "T S"]
 
 
 def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng: np.random.Generator) -> Sightings:
     """A flight fails where the drawn gate says so, where the log doesn't cover it, or where a row objects."""
-    dynamics, survey, model = setting.host, setting.survey, setting.model
+    dynamics, coverage, model = setting.host, setting.coverage, setting.model
 
-    # The survey is coarser than the gate, so half as many points serve.
+    # The rows are coarser than the gate, so half as many points serve.
     counts = (flown.checks + 1) // 2
     step, firsts, on_the_way = _along(counts, states, moves)
     points = dynamics.gate_points(on_the_way, flown.controls[step])
-    seen = survey.mode_seen(points)
+    seen = coverage.mode_seen(points)
     objects = (seen != UNSEEN) & ~np.isin(seen, setting.desired)
-    seen[setting.unseen_depth(points) > 0] = UNSEEN
     seen[
-        survey.mode_seen(points + survey.resolution * _aside(points[firsts] / survey.resolution, rng)[step]) == UNSEEN
+        coverage.mode_seen(points + coverage.resolution * _aside(points[firsts] / coverage.resolution, rng)[step])
+        == UNSEEN
     ] = UNSEEN
 
     low, high = setting.states.scaled(model.state_limits)
-    wrapped = dynamics.difference(states, np.zeros(1))
-    margin = _OVERHANG * np.maximum(high - low, 2) + 4 * dynamics.gain * np.sqrt(dynamics.experts[-1].noise) * (
-        high == low
-    )
+    wrapped = dynamics.state_map.difference(states, np.zeros(1))
+    margin = _OVERHANG * np.maximum(high - low, 2) + 4 * dynamics.state_map.increment_scale * np.sqrt(
+        dynamics.experts[-1].noise
+    ) * (high == low)
     beyond = ((wrapped < low - margin) | (wrapped > high + margin)).any(axis=2)
     beyond |= (np.abs(dynamics.context) > 1 + 2 * _OVERHANG).any()
 
@@ -56,9 +53,9 @@ def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng
     where = states + np.where(np.isfinite(flown.gate_leaves), flown.gate_leaves, 0)[:, :, None] * moves
     bordering = np.zeros_like(doubted)
     if doubted.any() or objects.any():
-        objects[objects] = setting.patches.distances(points[objects] / survey.resolution) < reach(survey.resolution)
+        objects[objects] = setting.patches.distances(points[objects] / coverage.resolution) < reach(coverage.resolution)
         points = dynamics.gate_points(where[doubted], flown.controls[doubted])
-        bordering[doubted] = setting.patches.distances(points / survey.resolution) < 1
+        bordering[doubted] = setting.patches.distances(points / coverage.resolution) < 1
         doubted[doubted] = bordering[doubted] | _room_for_a_patch(setting, points)
     beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
@@ -66,7 +63,7 @@ def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng
     return Sightings(unseen | (doubted & ~bordering), bordering | np.logical_or.reduceat(objects, firsts), bad_state)
 
 
-def _along(counts: Array, states: Floats, moves: Floats) -> tuple[Array, Array, Floats]:
+def _along(counts: Indices, states: Floats, moves: Floats) -> tuple[Indices, Indices, Floats]:
     """So many points along each step: the step that each belongs to, each step's first, and the states there."""
     step, firsts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
     shares = (np.arange(len(step)) - firsts[step]) / counts[step]
@@ -82,27 +79,26 @@ def _aside(points: Floats, rng: np.random.Generator) -> Floats:
     return FLANK * rng.standard_normal(points.shape)[np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]]
 
 
-def _room_for_a_patch(setting: Setting, points: Floats) -> Array:
-    survey, columns = setting.survey, setting.host.gate.columns
+def _room_for_a_patch(setting: Setting, points: Floats) -> Mask:
+    coverage, columns = setting.coverage, setting.host.gate.columns
     circles = tuple(pair for pair in setting.host.circles if set(pair) <= set(columns.tolist()))
-    states = survey.resolution[:, None] * np.eye(len(setting.host.scaling.owners))[columns, : len(setting.start)]
+    states = coverage.resolution[:, None] * np.eye(len(setting.state_map.owners))[columns, : len(setting.start)]
 
     def on_circles(centres: Floats) -> Floats:
         """No state lies off a cosine and sine's circle, so no patch can hide there."""
         moved = replace(setting.host, circles=circles).on_circles(centres @ states) - centres @ states
-        return centres + moved @ states.T / survey.resolution**2
+        return centres + moved @ states.T / coverage.resolution**2
 
-    return room_for_a_patch(survey.tree, points / survey.resolution, on_circles)
+    return room_for_a_patch(coverage.tree, points / coverage.resolution, on_circles)
 
 
-def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, rng: np.random.Generator) -> Array:
+def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, rng: np.random.Generator) -> Mask:
     """The steps that cross a gap too small for the gate's rows to show."""
-    coverage = setting.model.mixture.coverage
-    if not (coverage and coverage.ground):
+    if not (ground := setting.coverage.ground):
         return np.zeros(states.shape[:2], bool)
     located = setting.located(states, controls)
     lengths = np.linalg.norm(np.diff(located, axis=0, append=located[-1:]), axis=2).max(axis=1)
     step, firsts, on_the_way = _along(np.ceil(3 * lengths).clip(1, _MOST_CHECKS).astype(int), states, moves)
     points = setting.located(on_the_way, controls[step])
-    covered = coverage.ground.covers(points) & coverage.ground.covers(points + _aside(located, rng)[step])
+    covered = ground.covers(points) & ground.covers(points + _aside(located, rng)[step])
     return np.logical_or.reduceat(~covered, firsts)

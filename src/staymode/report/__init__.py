@@ -7,19 +7,29 @@ from staymode.report.held_out import hold_out, plot_held_out, residual_correlati
 from staymode.report.maps import plot_modes, plot_overview, plot_unknown
 from staymode.report.page import write_report
 from staymode.report.plans import plot_plan
+from staymode.report.policies import plot_policy
+from staymode.report.style import BLUE, GREY, dress, headline, literal, new_figure, say
 
 __all__ = [
+    "BLUE",
+    "GREY",
     "animate_exploration",
+    "dress",
     "find_disturbance",
+    "headline",
     "hold_out",
+    "literal",
+    "new_figure",
     "plot_disturbance",
     "plot_exploration",
     "plot_held_out",
     "plot_modes",
     "plot_overview",
     "plot_plan",
+    "plot_policy",
     "plot_predictions",
     "plot_unknown",
     "residual_correlations",
+    "say",
     "write_report",
 ]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -119,7 +120,7 @@ def plot_disturbance(data: Transitions | Disturbance, *, axes: Names = None) -> 
     else:
         most = max(1.5 * ROUGH, np.nanquantile(found.roughness, 0.995))
         extent = found.limits.T.ravel()
-        image = layers.draw_image(panel, found.roughness, extent, cmap="YlOrRd", vmin=0.8, vmax=most)
+        image = layers.draw_image(panel, found.roughness, extent, cmap="YlOrRd", norm=Normalize(0.8, most))
         points = found.points[:: 1 + len(found.points) // 10_000]
         panel.scatter(points[:, 0], points[:, 1], s=1.2, color=INK, alpha=0.3, linewidths=0)
         colour_bar(figure, image, panel, label)

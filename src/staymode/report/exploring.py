@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
@@ -15,9 +15,10 @@ from PIL import Image
 from staymode.data import Floats, atomic_path
 from staymode.errors import InputError
 from staymode.exploration import BeliefMap, Exploration
+from staymode.mixture import stretch_numbers
 from staymode.report import layers
 from staymode.report.maps import map_panels, plot_overview
-from staymode.report.runs import require, stretch_numbers
+from staymode.report.runs import require
 from staymode.report.style import BLUE, GREEN, INK, RED, count_along, dress, headline, legend, mode_colour, png
 
 _MOST_FRAMES = 60
@@ -78,7 +79,7 @@ def _draw_belief(panel: Axes, belief: BeliefMap, limits: Floats) -> None:
     if len(ticks) == 1:
         layers.draw_shares(panel, ticks[0], np.array([belief.probability[0], 1 - belief.probability[0]]))
     else:
-        layers.draw_image(panel, belief.probability, belief.extent, cmap=_BELIEF, vmin=0, vmax=1)
+        layers.draw_image(panel, belief.probability, belief.extent, cmap=_BELIEF, norm=Normalize(0, 1))
     layers.draw_unseen(panel, ticks, belief.seen if len(ticks) == 2 else belief.seen[0])
 
 

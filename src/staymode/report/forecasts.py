@@ -8,11 +8,11 @@ from matplotlib.ticker import PercentFormatter
 
 from staymode import limits
 from staymode.data import Floats, Schema, Transitions, as_count
+from staymode.mixture import depths, memories
 from staymode.model import Model
-from staymode.model.runs import depths, memories
 from staymode.report.runs import NO_CHAINS, rows_for
 from staymode.report.style import BLUE, INK, count_along, dress, legend, new_figure, say
-from staymode.rollout.controller import remember
+from staymode.rollout import remember
 
 LEVEL = 0.9
 _FLIGHTS = 64

@@ -8,8 +8,8 @@ from matplotlib.ticker import PercentFormatter
 
 from staymode.data import Floats, Transitions, as_count
 from staymode.errors import InputError
-from staymode.model import GatePrior, Model, fit
-from staymode.model.runs import stretch_numbers
+from staymode.mixture import GatePrior, stretch_numbers
+from staymode.model import Model, fit
 from staymode.report.runs import STRETCH, at_most, rows_for
 from staymode.report.style import BLUE, GREY, INK, dress, legend, new_figure
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LogNorm, to_rgb
+from matplotlib.colors import Colormap, LogNorm, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.spatial import KDTree
@@ -40,14 +40,17 @@ def frame(panel: Axes, schema: Schema, axes: Sequence[int], limits: Floats, titl
             panel.set_aspect("equal")
 
 
-def draw_image(panel: Axes, values: Any, extent: Any, **style: Any) -> Any:
+def draw_image(
+    panel: Axes, values: Any, extent: Any, cmap: Colormap | str | None = None, norm: Normalize | None = None
+) -> Any:
     return panel.imshow(
         values,
         origin="lower",
         extent=tuple(extent),
         aspect=panel.get_aspect(),
         interpolation="bilinear",
-        **style,
+        cmap=cmap,
+        norm=norm,
     )
 
 

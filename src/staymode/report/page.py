@@ -9,8 +9,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from matplotlib.figure import Figure
 
 from staymode import __version__
-from staymode.data import Transitions, atomic_path
-from staymode.data.printing import numbers
+from staymode.data import Transitions, atomic_path, numbers
 from staymode.errors import InputError
 from staymode.exploration import Exploration
 from staymode.model import Model

@@ -10,7 +10,7 @@ from staymode.report.maps import map_panels
 from staymode.report.runs import require
 from staymode.report.style import GREEN, RED, legend
 from staymode.report.view import Names, Values, View
-from staymode.rollout.field import grid_points
+from staymode.rollout import grid_points
 
 
 def plot_policy(policy: FeedbackPolicy, *, axes: Names = None, at: Values = None, side: int = 10) -> Figure:

@@ -3,15 +3,13 @@
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from staymode.data import Transitions
+from staymode.data import Indices, Transitions
 from staymode.errors import InputError
+from staymode.mixture import stretch_numbers
 from staymode.model import Model
-from staymode.model.runs import stretch_numbers
 
 T = TypeVar("T")
-Indices = NDArray[np.intp]
 
 STRETCH = 50
 NO_CHAINS = "Too few rows chain (one row's next state being the next row's state), so there are no flights"

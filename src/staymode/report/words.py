@@ -7,8 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from staymode.data import Floats
-from staymode.model import Model
-from staymode.model.summary import ModeSummary
+from staymode.model import Model, ModeSummary
 from staymode.report.disturbance import Disturbance
 from staymode.report.style import mode_colour, rounded
 from staymode.report.view import View

@@ -1,5 +1,52 @@
 """Multi-step predictions that carry the state's uncertainty."""
 
-from staymode.rollout.propagation import Rollout, roll_out
+from staymode.rollout.controller import (
+    Action,
+    Controller,
+    Status,
+    TrackingLaw,
+    array_library,
+    feedback,
+    remember,
+    usable,
+    within_reach,
+    wrapped,
+)
+from staymode.rollout.dynamics import Dynamics
+from staymode.rollout.field import Field, grid_points
+from staymode.rollout.policy import WINDOW, Policy
+from staymode.rollout.propagation import PROPAGATIONS, Rollout, moments, roll_out
+from staymode.rollout.sampling import BATCH, BLUR, Flown, Worlds, draw_worlds, fly
+from staymode.rollout.setting import Desired, Limits, Setting, checked_limits
 
-__all__ = ["Rollout", "roll_out"]
+__all__ = [
+    "BATCH",
+    "BLUR",
+    "PROPAGATIONS",
+    "WINDOW",
+    "Action",
+    "Controller",
+    "Desired",
+    "Dynamics",
+    "Field",
+    "Flown",
+    "Limits",
+    "Policy",
+    "Rollout",
+    "Setting",
+    "Status",
+    "TrackingLaw",
+    "Worlds",
+    "array_library",
+    "checked_limits",
+    "draw_worlds",
+    "feedback",
+    "fly",
+    "grid_points",
+    "moments",
+    "remember",
+    "roll_out",
+    "usable",
+    "within_reach",
+    "wrapped",
+]

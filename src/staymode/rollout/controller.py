@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode.data import Floats, Schema
 from staymode.errors import InputError
-from staymode.numerics.runtime import Array, pytree
+from staymode.numerics import Array, pytree
 
 
 class Status(StrEnum):
@@ -56,7 +56,7 @@ def within_reach(limits: Array, rates: Array | None, last: Array) -> tuple[Array
     return (low, high) if rates is None else (_clipped(last - rates, low, high), _clipped(last + rates, low, high))
 
 
-def feedback(planned: Array, gain: Array, errors: Array, limits: Array) -> Array:
+def feedback(planned: Array, gain: Array, errors: Array, limits: Array | tuple[Array, Array]) -> Array:
     """The planned control plus `gain` times the `errors` of the state and the memory, within the limits."""
     return _clipped(planned + errors @ gain.mT, *limits)
 
@@ -83,6 +83,7 @@ def usable(measured: Array) -> Array:
     return xp.all(xp.abs(measured) < np.inf, axis=1, keepdims=True)
 
 
+@runtime_checkable
 class FeedbackLaw(Protocol):
     """A `pytree` of arrays with a pure `step`, written to the array API so that one text is flown and exported."""
 

@@ -4,18 +4,13 @@ States and controls are scaled here, and angles run on past ±π so that paths s
 A *full* state is the logged one followed by the memory: each past step's increment and control, latest first.
 """
 
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from staymode.data import wrap_angle
-from staymode.gp.derivatives import mean_jacobian
-from staymode.gp.sparse import Compact
-from staymode.model.expert import Expert
-from staymode.model.gate import Gate, expected_log_probabilities
-from staymode.model.scaling import Scaling
-from staymode.model.system import Nominal, known_next_states
-from staymode.numerics.functions import log_softmax, log_sum_exp
-from staymode.numerics.runtime import Array, namespace, pytree, static
+from staymode.gp import Compact, mean_jacobian
+from staymode.mixture import Expert, Gate, StateMap, expected_log_probabilities
+from staymode.model import Nominal, known_next_states
+from staymode.numerics import Array, jnp, log_softmax, log_sum_exp, namespace, pytree, static
 from staymode.rollout.controller import remember
 
 
@@ -27,125 +22,120 @@ class Dynamics:
     `circles` are the pairs of states that are one angle's cosine and sine.
     """
 
-    scaling: Scaling
+    state_map: StateMap
     experts: tuple[Expert, ...]
     gate: Gate
     compact_gate: Compact
-    modes: Array
-    context: Array
+    modes: Int[Array, " K"]
+    context: Float[Array, " C"]
     nominal: Nominal | None = static()
     remembered: int = static()
     circles: tuple[tuple[int, int], ...] = static()
 
     @property
     def state_dim(self) -> int:
-        return len(self.scaling.output_scale)
+        return len(self.state_map.output_scale)
 
     @property
-    def gain(self) -> Array:
-        """Scaled state in one unit of an expert's output."""
-        return self.scaling.output_scale / self.scaling.input_scale[: self.state_dim]
-
-    @property
-    def desired(self) -> Array:
+    def desired(self) -> Bool[Array, " _"]:
         """Which of the gate's classes are desired."""
         return (self.modes == np.arange(self.gate.classes)[:, None]).any(axis=1)
 
-    def difference(self, to: Array, start: Array) -> Array:
-        """`to − start`, the short way round for angles."""
-        if not self.scaling.angles:
-            return to - start
-        xp = namespace(to - start)
-        wraps = np.isin(np.arange((to - start).shape[-1]), self.scaling.angles)
-        return xp.where(wraps, wrap_angle(np.pi * (to - start)) / np.pi, to - start)
-
-    def features(self, states: Array, controls: Array) -> Array:
+    def features(self, states: Float[Array, "*N X"], controls: Float[Array, "*N U"]) -> Float[Array, "*N F"]:
         """What the experts see of full states. Logged states give only the first features, which the gate sees."""
         xp, size = namespace(states, controls, self.context), self.state_dim
         context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
-        memory = states[..., size : size + self.scaling.remembered]
-        return self.scaling.embed(xp.concatenate([states[..., :size], controls, context, memory], axis=-1))
+        memory = states[..., size : size + self.state_map.remembered]
+        return self.state_map.embed(xp.concatenate([states[..., :size], controls, context, memory], axis=-1))
 
-    def gate_points(self, states: Array, controls: Array) -> Array:
+    def gate_points(self, states: Float[Array, "*N X"], controls: Float[Array, "*N U"]) -> Float[Array, "*N G"]:
         return self.features(states[..., : self.state_dim], controls)[..., self.gate.columns]
 
-    def gate_slopes(self, states: Array) -> Array:
+    def gate_slopes(self, states: Float[Array, "N D"]) -> Float[Array, "N G D"]:
         """∂(gate's features)/∂state: (N, G, D). A feature is a state, an angle's cosine or sine, or no state's."""
-        xp, size, angles = namespace(states), self.state_dim, np.array(self.scaling.angles, dtype=int)
+        xp, size, angles = namespace(states), self.state_dim, np.array(self.state_map.angles, dtype=int)
         plain = xp.where(np.isin(np.arange(size), angles), -np.pi * xp.sin(np.pi * states), 1.0)
         slopes = [
             plain,
-            np.zeros((len(states), self.scaling.present - size)),
+            np.zeros((len(states), self.state_map.present - size)),
             np.pi * xp.cos(np.pi * states[:, angles]),
         ]
-        owners = self.scaling.owners[: self.scaling.present + len(angles), None]
+        owners = self.state_map.owners[: self.state_map.present + len(angles), None]
         return (xp.concatenate(slopes, axis=1)[:, :, None] * (owners == np.arange(size)))[:, self.gate.columns]
 
-    def hull_points(self, states: Array, controls: Array, after: Array) -> Array:
+    def hull_points(
+        self, states: Float[Array, "*N D"], controls: Float[Array, "*N U"], after: Float[Array, "*N D"]
+    ) -> Float[Array, "*N _"]:
         """Steps as the log's hull sees them: the inputs, and then the increment."""
         xp = namespace(states, controls, self.context)
         context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
         return xp.concatenate([states, controls, context, after - states], axis=-1)
 
-    def moved(self, full: Array, controls: Array, after: Array) -> Array:
+    def moved(
+        self, full: Float[Array, "*N X"], controls: Float[Array, "*N U"], after: Float[Array, "*N D"]
+    ) -> Float[Array, "*N X"]:
         """The full states once the controls have taken the logged ones to `after`."""
         if not self.remembered:
             return after
-        size, scale = self.state_dim, self.scaling.input_scale
+        size, scale = self.state_dim, self.state_map.input_scale
         increments = after - full[..., :size]
-        if self.scaling.remembered:
-            increments = increments * scale[:size] / scale[self.scaling.present :][:size]
+        if self.state_map.remembered:
+            increments = increments * scale[:size] / scale[self.state_map.present :][:size]
         return namespace(full, after).concatenate([after, remember(full[..., size:], increments, controls)], axis=-1)
 
-    def last_control(self, full: Array, width: int) -> Array:
+    def last_control(self, full: Float[Array, "*N X"], width: int) -> Float[Array, "*N U"]:
         """The latest of the controls in full states' memory."""
         return full[..., 2 * self.state_dim :][..., :width]
 
-    def unscaled(self, states: Array, controls: Array) -> tuple[Array, Array]:
+    def unscaled(
+        self, states: Float[Array, "*N D"], controls: Float[Array, "*N U"]
+    ) -> tuple[Float[Array, "*N D"], Float[Array, "*N U"]]:
         """In the user's units, with angles wrapped."""
-        both = namespace(states, controls).concatenate([self.difference(states, 0), controls], axis=-1)
-        both = both * self.scaling.input_scale[: both.shape[-1]] + self.scaling.input_centre[: both.shape[-1]]
+        both = namespace(states, controls).concatenate([self.state_map.difference(states, 0), controls], axis=-1)
+        both = both * self.state_map.input_scale[: both.shape[-1]] + self.state_map.input_centre[: both.shape[-1]]
         return both[..., : self.state_dim], both[..., self.state_dim :]
 
-    def baseline(self, states: Array, controls: Array) -> Array:
+    def baseline(self, states: Float[Array, "N X"], controls: Float[Array, "N U"]) -> Float[Array, "N D"]:
         """The next logged states if the experts' scaled outputs were zero."""
-        states, scale = states[..., : self.state_dim], self.scaling.input_scale[: self.state_dim]
+        states, scale = states[..., : self.state_dim], self.state_map.input_scale[: self.state_dim]
         if self.nominal is not None:
             here, held = self.unscaled(states, controls)
-            states = states + self.difference((known_next_states(self.nominal, here, held) - here) / scale, 0)
-        return states + self.scaling.output_centre / scale
+            states = states + self.state_map.difference((known_next_states(self.nominal, here, held) - here) / scale, 0)
+        return states + self.state_map.output_centre / scale
 
-    def weights(self, features: Array) -> Array:
+    def weights(self, features: Float[Array, "N F"]) -> Float[Array, "N K"]:
         """Each desired mode's probability, given that one of them holds."""
         if len(self.experts) == 1:
             return np.ones((len(features), 1))
         gating = self.compact_gate.predict(features[:, self.gate.columns])
         return namespace(*gating).exp(log_softmax(expected_log_probabilities(*gating)[:, self.modes]))
 
-    def step(self, states: Array, controls: Array) -> Array:
+    def step(self, states: Float[Array, "N X"], controls: Float[Array, "N U"]) -> Float[Array, "N D"]:
         """The expected next logged states, from full ones."""
         features = self.features(states, controls)
         weights = self.weights(features)
         outputs = sum(weights[:, k, None] * expert.mean(features) for k, expert in enumerate(self.experts))
-        return self.on_circles(self.baseline(states, controls) + self.gain * outputs)
+        return self.on_circles(self.baseline(states, controls) + self.state_map.increment_scale * outputs)
 
-    def on_circles(self, states: Array) -> Array:
+    def on_circles(self, states: Float[Array, "*N D"]) -> Float[Array, "*N D"]:
         """With each cosine and sine put back on their circle, off which the log says nothing of the dynamics."""
-        centre, scale = self.scaling.input_centre[: self.state_dim], self.scaling.input_scale[: self.state_dim]
+        centre, scale = self.state_map.input_centre[: self.state_dim], self.state_map.input_scale[: self.state_dim]
         for pair in self.circles:
             paired, values = np.isin(np.arange(self.state_dim), pair), states * scale + centre
             radius = ((paired * values**2).sum(axis=-1, keepdims=True) + 1e-24) ** 0.5
             states = states + paired * values * (1 / radius - 1) / scale
         return states
 
-    def epistemic_variance(self, states: Array, controls: Array) -> Array:
+    def epistemic_variance(self, states: Float[Array, "N X"], controls: Float[Array, "N U"]) -> Float[Array, "N D"]:
         """The next states' variance other than process noise: from the experts, and from which one holds."""
         features = self.features(states, controls)
         weights = self.weights(features).T[:, :, None]
         means, variances = (jnp.stack(part) for part in zip(*(e.predict(features) for e in self.experts)))
-        return self.gain**2 * (weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)).sum(axis=0)
+        return self.state_map.increment_scale**2 * (
+            weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)
+        ).sum(axis=0)
 
-    def log_odds(self, points: Array, spread: Array | None = None) -> Array:
+    def log_odds(self, points: Float[Array, "N G"], spread: Float[Array, "#N G G"] | None = None) -> Float[Array, " N"]:
         """The log odds that a desired mode holds (4.42) at gate points with covariance `spread`."""
         mean, variance = self.compact_gate.predict(points)
         if spread is not None:

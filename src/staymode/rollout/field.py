@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from staymode.data import Floats
-from staymode.numerics.runtime import Array, namespace, pytree
+from staymode.numerics import Array, namespace, pytree
 
 # The points along each axis of a grid in one, two, three or four states.
 _SIDES = (1024, 256, 64, 24)
@@ -22,10 +23,10 @@ def grid_points(box: Floats, side: int) -> Floats:
 class Field:
     """`values` on an even grid over the scaled states `axes`, from `low` in steps of `spacing`."""
 
-    axes: Array
-    low: Array
-    spacing: Array
-    values: Array
+    axes: Int[Array, " A"]
+    low: Float[Array, " A"]
+    spacing: Float[Array, " A"]
+    values: Float[Array, "..."]
 
     @classmethod
     def of(
@@ -40,7 +41,7 @@ class Field:
         states[:, axes] = grid_points(box, side)
         return cls(np.array(axes), box[0], (box[1] - box[0]) / (side - 1), function(states).reshape([side] * len(axes)))
 
-    def at(self, states: Array) -> Array:
+    def at(self, states: Float[Array, "*N D"]) -> Float[Array, "*N"]:
         """Interpolated linearly at (..., D) states. Past the grid, the value at its edge."""
         xp, side, size = namespace(states, self.values), len(self.values), self.values.ndim
         cells = xp.clip((states[..., self.axes] - self.low) / self.spacing, 0, side - 1)

@@ -1,13 +1,10 @@
 """Roll-outs that keep the state Gaussian (4.40, 4.60): by moment matching, or by linearising."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats
-from staymode.numerics.blocking import joined, windows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array
+from staymode.numerics import Array, jnp, joined, quickly_compiled, windows
 from staymode.rollout.controller import feedback
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import WINDOW, Policy
@@ -21,13 +18,13 @@ def propagate(dynamics: Dynamics, start: Floats, policy: Policy, *, exact: bool)
     state = start, np.zeros((len(start), len(start)))
     parts = [(state[0][None], state[1][None])]
     for steps, _ in windows(policy.steps, WINDOW):
-        state, part = _propagate(dynamics, state, steps, policy.limits, exact=exact, optimise=False)
+        state, part = _propagate(dynamics, state, steps, policy.limits, exact=exact)
         parts.append(part)
     means, covariances = joined(parts, len(policy.controls) + 1)
     return means[:, : dynamics.state_dim], covariances[:, : dynamics.state_dim, : dynamics.state_dim]
 
 
-@compiled
+@quickly_compiled
 def _propagate(
     dynamics: Dynamics, first: Gaussian, steps: tuple[Array, ...], limits: Array, *, exact: bool
 ) -> tuple[Gaussian, Gaussian]:
@@ -36,7 +33,7 @@ def _propagate(
 
     # The change in the full state for one unit of each of an expert's outputs.
     still = jnp.zeros((dynamics.state_dim, size)), jnp.zeros((dynamics.state_dim, limits.shape[1]))
-    response = dynamics.moved(*still, jnp.diag(dynamics.gain)).T
+    response = dynamics.moved(*still, jnp.diag(dynamics.state_map.increment_scale)).T
 
     def step(state: Gaussian, planned: tuple[Array, ...]) -> tuple[Gaussian, Gaussian]:
         (mean, covariance), (control, gain, reference, variance) = state, planned

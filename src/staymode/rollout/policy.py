@@ -1,30 +1,30 @@
 """What is flown: planned controls, with or without feedback and noise."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Float
 
 from staymode.data import Floats
-from staymode.numerics.runtime import Array, pytree
 from staymode.rollout.setting import Setting
 
 # The steps that one compiled call takes.
 WINDOW = 20
 
 
-@pytree
+@dataclass(frozen=True)
 class Policy:
     """u = clip(controls + gains · (x − reference) + noise of `variances`), step by step, in scaled units.
 
     x is the full state, with its memory. With `rates`, a control is also clipped to within those of the last one.
     """
 
-    controls: Array
-    gains: Array
-    reference: Array
-    variances: Array
-    limits: Array
-    rates: Array = None
+    controls: Float[np.ndarray, "T U"]
+    gains: Float[np.ndarray, "T U X"]
+    reference: Float[np.ndarray, "T X"]
+    variances: Float[np.ndarray, "T U"]
+    limits: Float[np.ndarray, "2 U"]
+    rates: Float[np.ndarray, " U"] | None = None
 
     @classmethod
     def open_loop(cls, setting: Setting, controls: Floats) -> "Policy":
@@ -42,5 +42,5 @@ class Policy:
         return replace(policy, limits=policy.limits + np.array([[-np.inf], [np.inf]]))
 
     @property
-    def steps(self) -> tuple[Array, Array, Array, Array]:
+    def steps(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self.controls, self.gains, self.reference, self.variances

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from staymode.data import Floats, Transitions
 from staymode.errors import require_choice
 from staymode.model import Model
-from staymode.numerics.runtime import numerical
+from staymode.numerics import numerical
 from staymode.rollout.gaussian import propagate
 from staymode.rollout.policy import Policy
 from staymode.rollout.sampling import fly
@@ -22,8 +23,8 @@ _BATCHES = 4
 class Rollout:
     """The state's mean (T + 1, D) and covariance (T + 1, D, D), given that the desired modes hold."""
 
-    states: Floats
-    covariances: Floats
+    states: Float[np.ndarray, "T D"]
+    covariances: Float[np.ndarray, "T D D"]
 
     @property
     def deviations(self) -> Floats:

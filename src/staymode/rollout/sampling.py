@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from staymode.data import Floats
-from staymode.gp.sparse import Draws
-from staymode.model.gate import log_probabilities, scores
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array
+from staymode.data import Floats, Indices
+from staymode.gp import Draws
+from staymode.mixture import log_probabilities, scores
+from staymode.numerics import Array, compiled
 from staymode.rollout.controller import feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
@@ -24,17 +24,16 @@ BLUR = 0.04
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 _PROBES = 8
-_JOLT_SPREAD = 0.3
 
 
 class Flown(NamedTuple):
     """One batch of flights, time first. Step T stands still, so that the last state is judged as well."""
 
-    states: Array  # (T + 1, S, D)
-    controls: Array  # (T + 1, S, U)
-    drew_desired: Array  # (T + 1, S): the mode drawn at the state
-    gate_leaves: Array  # (T + 1, S): how far along the step the gate first favours another mode, or infinity
-    checks: Array  # (T + 1,): how many points of the step were checked
+    states: Float[np.ndarray, "*T S D"]
+    controls: Float[np.ndarray, "*T S U"]
+    drew_desired: Bool[np.ndarray, "*T S"]  # the mode drawn at the state
+    gate_leaves: Float[np.ndarray, "*T S"]  # how far along the step the gate first favours another mode, or infinity
+    checks: Int[np.ndarray, "*T"]  # how many points of the step were checked
 
 
 class Worlds(NamedTuple):
@@ -42,12 +41,13 @@ class Worlds(NamedTuple):
 
     gating: Draws
     functions: list[Any]  # each expert's own draws
-    shift: Array  # of the gate
-    noise_scales: Array
-    bias: Array  # in deviations of the noise: the lasting error that held-out rows showed
-    safety: Array  # normals for the safety function, or None
+    shift: Float[np.ndarray, "S G"]  # of the gate
+    noise_scales: Float[np.ndarray, "S D K"]
+    bias: Float[np.ndarray, "S D"]  # in deviations of the noise: the lasting error that held-out rows showed
+    safety: Floats | None  # normals for the safety function, or None
 
 
+@runtime_checkable
 class Law(Protocol):
     """Any controller other than a linear one. `begin` gives its scaled controls for a step and scaled states."""
 
@@ -59,19 +59,15 @@ class Law(Protocol):
 
 def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> Worlds:
     """For flights of so many steps."""
-    dynamics, states, residuals = setting.host, len(setting.start), setting.residuals
-    # The noise variance is an estimate too, with about as many degrees of freedom as it has rows.
-    inputs = len(dynamics.scaling.owners)
-    freedom = np.array([1e9 if e.noise_frozen else max(e.count - inputs, 2) for e in dynamics.experts])
+    dynamics, noise = setting.host, setting.noise
     gate_normals = rng.standard_normal((BATCH, *dynamics.gate.gp.mean.shape))
     normals = [rng.standard_normal((BATCH, *expert.draw_shape)) for expert in dynamics.experts]
-    lasting = 0.0 if residuals is None else residuals.lasting_variance(steps, setting.model.persistence)
     return Worlds(
         jax.device_put(dynamics.gate.gp.draw(gate_normals)),
         [expert.draw(own) for expert, own in zip(dynamics.experts, normals)],
         rng.standard_normal((BATCH, len(dynamics.gate.columns))) * BLUR * _finest(setting),
-        np.sqrt(freedom / rng.chisquare(freedom, (BATCH, states, len(freedom)))),
-        rng.standard_normal((BATCH, states)) * np.sqrt(lasting),
+        noise.draw_scales(BATCH, len(dynamics.state_map.owners), rng),
+        noise.draw_biases(BATCH, steps, rng),
         None if setting.model.safety is None else rng.standard_normal((BATCH, *setting.model.safety.gp.mean.shape)),
     )
 
@@ -81,7 +77,7 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
     policy = law if isinstance(law, Policy) else Policy.unlimited(setting, law.steps)
     dynamics, steps = setting.host, len(policy.controls) + 1
     worlds = worlds or draw_worlds(setting, steps - 1, rng)
-    noises, jolts = _noise(setting, steps, rng)
+    noises = setting.noise.draw(steps, worlds.noise_scales, worlds.bias, rng)
     dither = rng.standard_normal((steps, BATCH, policy.controls.shape[1]))
     roughness = rng.standard_normal((steps, BATCH, len(dynamics.gate.gp.mean)))
     gumbels = rng.gumbel(size=(steps, BATCH, dynamics.gate.classes))
@@ -104,7 +100,7 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
             values = gating(dynamics.gate_points(states, controls)[None])
             contest = log_probabilities(values[0]) + gumbels[step]
             chosen = contest[:, dynamics.modes].argmax(axis=1)
-            after = _stepped(dynamics, worlds, full, controls, chosen, noises[step], jolts[step]) if moving else states
+            after = _stepped(dynamics, worlds, full, controls, chosen, noises[:, step]) if moving else states
             leaves, checks = _leaving(dynamics, gating, values, (states, controls, after), finest)
             full = dynamics.moved(full, controls, after)
         parts.append(Flown(states, controls, dynamics.desired[contest.argmax(axis=1)], leaves, np.array(checks)))
@@ -112,7 +108,7 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
 
 
 @compiled
-def _drawn(functions: Draws, points: Array) -> Array:
+def _drawn(functions: Draws, points: Float[Array, "S G"]) -> Float[Array, "S H"]:
     """Most of a flight's work. It is quick to compile, and then runs several times faster than in NumPy."""
     return functions(points)
 
@@ -126,15 +122,14 @@ def _gating(dynamics: Dynamics, worlds: Worlds, roughness: Floats, points: Float
 
 
 def _stepped(
-    dynamics: Dynamics, worlds: Worlds, full: Floats, controls: Floats, chosen: Array, noise: Floats, jolts: Floats
+    dynamics: Dynamics, worlds: Worlds, full: Floats, controls: Floats, chosen: Indices, noise: Floats
 ) -> Floats:
     """The next states, each under its world's function for the `chosen` one of the desired modes."""
-    features, change = dynamics.features(full, controls), np.zeros_like(noise)
+    features, change = dynamics.features(full, controls), np.zeros_like(noise[0])
     for k, (expert, function) in enumerate(zip(dynamics.experts, worlds.functions)):
-        mixed = noise @ np.linalg.cholesky(expert.noise_covariance).T * worlds.noise_scales[..., k]
-        own = np.asarray(expert.evaluate(function, features)) + mixed + (jolts + worlds.bias) * np.sqrt(expert.noise)
+        own = np.asarray(expert.evaluate(function, features)) + noise[k]
         change[chosen == k] = own[chosen == k]
-    return dynamics.on_circles(dynamics.baseline(full, controls) + dynamics.gain * change)
+    return dynamics.on_circles(dynamics.baseline(full, controls) + dynamics.state_map.increment_scale * change)
 
 
 def _leaving(
@@ -157,17 +152,4 @@ def _leaving(
 
 
 def _finest(setting: Setting) -> Floats:
-    return np.minimum(setting.survey.resolution, setting.host.gate.gp.basis.lengthscales)
-
-
-def _noise(setting: Setting, steps: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Standard normals that persist as the log's errors did, and its rare jolts, in deviations of the noise."""
-    noise, kept = rng.standard_normal((steps, BATCH, len(setting.start))), setting.model.persistence
-    for step in range(1, steps if kept.any() else 0):
-        noise[step] = kept * noise[step - 1] + np.sqrt(1 - kept**2) * noise[step]
-    jolts, residuals = np.zeros_like(noise), setting.residuals
-    if residuals and (count := (struck := rng.random((steps, BATCH)) < residuals.tail_rate).sum()):
-        # A log shows only so many jolts, so each stands for others somewhat larger and smaller, and of either sign.
-        sizes = rng.lognormal(0, _JOLT_SPREAD, (count, 1)) * rng.choice([-1, 1], (count, noise.shape[2]))
-        jolts[struck] = rng.choice(residuals.tails, count) * sizes
-    return noise, jolts
+    return np.minimum(setting.coverage.resolution, setting.host.gate.gp.basis.lengthscales)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import combinations
 
 import jax
 import numpy as np
@@ -12,15 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from staymode import limits
 from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
+from staymode.mixture import Coverage, Noise, Patches, Reach, StateMap, Units, moves, positive
 from staymode.model import Model
-from staymode.model.patches import Patches
-from staymode.model.priors import positive
-from staymode.model.reach import Reach
-from staymode.model.residuals import Residuals
-from staymode.model.runs import moves
-from staymode.model.survey import Survey
-from staymode.obstacles.collection import Avoid, Obstacles
-from staymode.obstacles.constraint import Constraint, Constraints, as_constraints
+from staymode.obstacles import Avoid, Constraint, Constraints, Obstacles, as_constraints
 from staymode.rollout.dynamics import Dynamics
 
 Desired = int | Sequence[int] | None
@@ -120,11 +114,11 @@ class Setting:
         """The dynamics with NumPy arrays, for use outside compiled code."""
         mixture = self.model.mixture
         assert mixture.gate is not None
-        context = mixture.scaling.inputs(np.concatenate([self.start, self.control_limits[0], self.context]))
+        context = mixture.state_map.inputs(np.concatenate([self.start, self.control_limits[0], self.context]))
         experts = tuple(mixture.experts[mode] for mode in self.desired)
         held = context[len(context) - len(self.context) :]
         return Dynamics(
-            mixture.scaling,
+            mixture.state_map,
             experts,
             mixture.gate,
             mixture.gate.compact,
@@ -140,55 +134,45 @@ class Setting:
         return jax.device_put(self.host)
 
     @property
-    def survey(self) -> Survey:
-        assert self.model.mixture.survey is not None
-        return self.model.mixture.survey
+    def state_map(self) -> StateMap:
+        return self.model.mixture.state_map
+
+    @property
+    def coverage(self) -> Coverage:
+        assert self.model.mixture.coverage is not None
+        return self.model.mixture.coverage
 
     @cached_property
     def patches(self) -> Patches:
-        return Patches(self.survey, self.desired)
-
-    def unseen_depth(self, points: Floats) -> Floats:
-        """`Patches.unseen_depth` at the gate's points. No patch runs off an angle's circle, so there it is −1."""
-        columns = set(self.host.gate.columns.tolist())
-        if columns & {*self.host.scaling.angles, *chain(*self.host.circles)}:
-            return np.full(points.shape[:-1], -1.0)
-        return self.patches.unseen_depth(points / self.survey.resolution)
+        return Patches(self.coverage, self.desired)
 
     @property
     def reach(self) -> Reach:
         return self.model.mixture.reach
 
     @property
-    def residuals(self) -> Residuals | None:
-        """Those of the desired mode with the most rows, if they were measured."""
-        mixture = self.model.mixture
-        mode = max(self.desired, key=lambda mode: float(mixture.experts[mode].count))
-        return mixture.residuals[mode] if mode < len(mixture.residuals) else None
+    def noise(self) -> Noise:
+        return Noise.of(self.model.mixture, self.desired, self.model.persistence)
 
     @cached_property
-    def states(self) -> "Units":
-        return self._units(slice(len(self.start)))
+    def states(self) -> Units:
+        return self.state_map.units(slice(len(self.start)))
 
     @cached_property
-    def controls(self) -> "Units":
-        return self._units(slice(len(self.start), len(self.start) + self.control_limits.shape[1]))
+    def controls(self) -> Units:
+        return self.state_map.units(slice(len(self.start), len(self.start) + self.control_limits.shape[1]))
 
     @cached_property
-    def memory(self) -> "Units":
+    def memory(self) -> Units:
         if self.history > self.model.history:
             states, controls = self.states, self.controls
             return Units(np.append(0 * states.centre, controls.centre), np.append(states.scale, controls.scale))
-        return self._units(slice(self.model.mixture.scaling.present, None))
+        return self.state_map.units(slice(self.model.mixture.state_map.present, None))
 
     @property
     def gain_units(self) -> Floats:
         """A feedback gain on the full state in the user's units, for each scaled gain of 1."""
         return self.controls.scale[:, None] / np.append(self.states.scale, self.memory.scale)
-
-    def _units(self, columns: slice) -> "Units":
-        scaling = self.model.mixture.scaling
-        return Units(scaling.input_centre[columns], scaling.input_scale[columns])
 
     @property
     def origin(self) -> Floats:
@@ -217,13 +201,15 @@ class Setting:
         """The scaled control under which a system with memory stays at rest, such as the thrust that hovers."""
         dynamics, control, expert = self.host, self.at_rest, self.host.experts[0]
         noise, nudges = (
-            dynamics.gain * np.sqrt(dynamics.experts[0].noise),
+            dynamics.state_map.increment_scale * np.sqrt(dynamics.experts[0].noise),
             1e-3 * np.eye(len(control) + 1, len(control), -1),
         )
         for _ in range(3):
             controls = control + nudges
             full = self.standing(np.tile(state, (len(controls), 1)), controls)
-            after = dynamics.baseline(full, controls) + dynamics.gain * expert.mean(dynamics.features(full, controls))
+            after = dynamics.baseline(full, controls) + dynamics.state_map.increment_scale * expert.mean(
+                dynamics.features(full, controls)
+            )
             moves = (np.array(after) - state) / noise
             slopes = (moves[1:] - moves[0]) / 1e-3
             # A control that does little against the noise stays near zero.
@@ -261,25 +247,13 @@ class Setting:
         )
 
     def user_states(self, scaled: Floats) -> Floats:
-        return self.states.user(self.host.difference(scaled, np.zeros(1)))
+        return self.states.user(self.state_map.difference(scaled, np.zeros(1)))
 
     def checked_controls(self, controls: ArrayLike) -> Floats:
         """(steps, control_dim) controls from the user. With no controls, pass `np.empty((steps, 0))`."""
         rows = as_rows("controls", controls, self.control_limits.shape[1])
         as_count("The number of steps", len(rows), limits.HORIZON)
         return rows
-
-
-@dataclass(frozen=True)
-class Units:
-    centre: Floats
-    scale: Floats
-
-    def scaled(self, values: Floats) -> Floats:
-        return (values - self.centre) / self.scale
-
-    def user(self, values: Floats) -> Floats:
-        return values * self.scale + self.centre
 
 
 def _circles(states: Floats) -> tuple[tuple[int, int], ...]:
@@ -313,9 +287,11 @@ def _checked_past(model: Model, start: Floats, past: Transitions | Floats | None
         return as_rows("past", past)
     if not model.history:
         return moves(model.steps(past))[-1:] if len(past) else None
-    memory, scaling = model.memory_after(past), model.mixture.scaling
+    memory, state_map = model.memory_after(past), model.mixture.state_map
     end = model.steps(past[-model.mixture.record.stride :]).next_states[-1]
-    if (np.abs(model.schema.difference(start, end)) > scaling.input_scale[scaling.present :][: len(start)] / 2).any():
+    if (
+        np.abs(model.schema.difference(start, end)) > state_map.input_scale[state_map.present :][: len(start)] / 2
+    ).any():
         raise InputError(f"past must lead to the start {start.tolist()}, but it ends at {end.tolist()}.")
     return memory
 

@@ -6,19 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from staymode import limits
-from staymode.certificate.result import REASONS
-from staymode.control import FeedbackPolicy
-from staymode.control.guidance import row_strides
+from staymode.certificate import REASONS
+from staymode.control import FeedbackPolicy, row_strides
 from staymode.data import Schema
 from staymode.errors import InputError
-from staymode.exploration.records import VERDICTS, Exploration
-from staymode.gp.kernels import KERNELS
-from staymode.gp.sparse import SparseGP
-from staymode.model import Expert, Model
-from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
-from staymode.model.mixture import Mixture
-from staymode.model.residuals import HORIZONS
-from staymode.model.scaling import factors_in
+from staymode.exploration import VERDICTS, Exploration
+from staymode.gp import KERNELS, SparseGP
+from staymode.mixture import HORIZONS, Expert, GPExpert, Mixture, NeuralExpert, SeparateGPExpert, factors_in
+from staymode.model import Model
 from staymode.obstacles import Obstacles
 from staymode.planning import Plan
 
@@ -59,23 +54,23 @@ def schema(names: Schema) -> None:
 
 
 def model(model: Model) -> None:
-    mixture, scaling = model.mixture, model.mixture.scaling
+    mixture, state_map = model.mixture, model.mixture.state_map
     inputs, states = len(model.schema.inputs), len(model.schema.state)
     require(len(model.sample) and model.sample.schema == model.schema, "the sample isn't the model's")
-    require(scaling.angles == tuple(np.flatnonzero(model.schema.is_angle)), "the angles aren't the schema's")
+    require(state_map.angles == tuple(np.flatnonzero(model.schema.is_angle)), "the angles aren't the schema's")
     shapes(model, persistence=(states,))
     _within("the noise's persistence", model.persistence, 0, 1)
     _memory(model)
-    shapes(scaling, input_centre=(inputs + scaling.remembered,), input_scale=(inputs + scaling.remembered,))
-    shapes(scaling, output_centre=(states,), output_scale=(states,))
-    _positive(scaling, "input_scale", "output_scale")
+    shapes(state_map, input_centre=(inputs + state_map.remembered,), input_scale=(inputs + state_map.remembered,))
+    shapes(state_map, output_centre=(states,), output_scale=(states,))
+    _positive(state_map, "input_scale", "output_scale")
     _within("the number of modes", mixture.modes, 1, limits.MODES)
     _within("the share of outliers", mixture.outlier_share, 0, 1)
     shapes(mixture, span=(2, inputs), centroids=(mixture.modes, inputs))
     require(mixture.span[0] <= mixture.span[1], "the data's range is reversed")
     for expert in mixture.experts:
-        _expert(expert, len(scaling.owners), states)
-    _gate(mixture, inputs + len(scaling.angles))
+        _expert(expert, len(state_map.owners), states)
+    _gate(mixture, inputs + len(state_map.angles))
     _audit(mixture, inputs, states)
     if safety := model.safety:
         _within("a state of the safety function", safety.axes or -1, 0, states - 1)
@@ -125,8 +120,9 @@ def _audit(mixture: Mixture, inputs: int, states: int) -> None:
         require(len(residuals.tails) or not residuals.tail_rate, "the tails are missing")
     if coverage := mixture.coverage:
         _within("a place", coverage.places, 0, states - 1)
-        shapes(coverage, bounds=(None,))
-        shapes(coverage, normals=(len(coverage.bounds), inputs + states))
+        if hull := coverage.hull:
+            shapes(hull, bounds=(None,))
+            shapes(hull, normals=(len(hull.bounds), inputs + states))
         if ground := coverage.ground:
             require(ground.columns.tolist() == list(coverage.places) != [], "the covered ground isn't the places'")
             shapes(ground, radii=(None,), resolution=ground.columns.shape)
@@ -135,36 +131,38 @@ def _audit(mixture: Mixture, inputs: int, states: int) -> None:
 
 
 def _memory(model: Model) -> None:
-    mixture, scaling, names = model.mixture, model.mixture.scaling, model.schema
-    shapes(mixture, amnesia=(None, mixture.modes, len(names.state)))
+    mixture, state_map, names = model.mixture, model.mixture.state_map, model.schema
+    shapes(mixture, unknown_past_variance=(None, mixture.modes, len(names.state)))
     _within("the history", mixture.history, 0, limits.HISTORY)
-    _within("a variance", 0 if mixture.amnesia is None else mixture.amnesia, 0, np.inf)
-    require(scaling.remembered == mixture.history * len(names.state + names.control), "the memory isn't the history's")
-    shapes(scaling, products=(None, 3))
+    _within("a variance", 0 if mixture.unknown_past_variance is None else mixture.unknown_past_variance, 0, np.inf)
+    require(
+        state_map.remembered == mixture.history * len(names.state + names.control), "the memory isn't the history's"
+    )
+    shapes(state_map, products=(None, 3))
     _within(
         "a product's factor",
-        factors_in(scaling.products),
+        factors_in(state_map.products),
         -1,
-        len(names.inputs + names.angles) + scaling.remembered - 1,
+        len(names.inputs + names.angles) + state_map.remembered - 1,
     )
     _within("the rows in a step or a stretch", [mixture.record.stride, mixture.record.stretch], 1, limits.ROWS)
 
 
 def _gate(mixture: Mixture, features: int) -> None:
-    gate, survey = mixture.gate, mixture.survey
-    if gate is None or survey is None:
+    gate, coverage = mixture.gate, mixture.coverage
+    if gate is None or coverage is None:
         raise Inconsistent("the gate is missing")
     shapes(gate, columns=(None,))
     _within("a column of the gate", gate.columns, 0, features - 1)
     width, functions = len(gate.columns), mixture.modes if mixture.modes > 2 else 1
     _within("the gate's number of columns", width, 1, features)
     _gp(gate.gp, width, functions)
-    shapes(survey, modes=(None,), unexplained=(None, width), resolution=(width,))
-    _positive(survey, "resolution")
-    _within("a surveyed mode", survey.modes, 0, gate.classes - 1)
-    rows = len(survey.modes)
-    shapes(survey.rows, points=(rows, width), evidence=(rows, gate.classes), weights=(rows,))
-    shapes(survey.rows, precision=(rows, functions), shift=(rows, functions))
+    shapes(coverage, modes=(None,), unexplained=(None, width), resolution=(width,))
+    _positive(coverage, "resolution")
+    _within("a row's mode", coverage.modes, 0, gate.classes - 1)
+    rows = len(coverage.modes)
+    shapes(coverage.rows, points=(rows, width), evidence=(rows, gate.classes), weights=(rows,))
+    shapes(coverage.rows, precision=(rows, functions), shift=(rows, functions))
 
 
 def _gp(gp: SparseGP, inputs: int, outputs: int) -> None:

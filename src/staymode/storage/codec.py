@@ -13,7 +13,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Bool, Float, Int
 
 from staymode.data import Floats
 from staymode.errors import InputError
@@ -23,14 +23,7 @@ from staymode.storage.records import RECORDS, Record
 
 BY_TYPE = {record.cls: record for record in RECORDS}
 
-_INTEGERS, _BOOLEANS = NDArray[np.int64], NDArray[np.bool_]
-# `Array`, the annotation of what compiled code takes, is `Any`.
-_DTYPES: dict[Any, type] = {
-    Any: np.float64,
-    Floats: np.float64,
-    _INTEGERS: np.int64,
-    _BOOLEANS: np.bool_,
-}
+_DTYPES: dict[Any, type] = {Float: np.float64, Int: np.int64, Bool: np.bool_}
 
 
 def encode(value: Any, path: str, arrays: Arrays, stand_in: Callable[[Any], Floats], owner: Any = None) -> Any:
@@ -78,9 +71,9 @@ class Decoder:
             return self.value(node, (named or parts)[0], path, unbounded)
         if hint in BY_TYPE:
             return self._record(node, BY_TYPE[hint], path)
-        if hint in _DTYPES or origin is Callable:
+        if dtype := _dtype(hint):
             array = self.arrays.get(path) if node == "array" else None
-            if array is None or array.dtype != _DTYPES.get(hint, np.float64):
+            if array is None or array.dtype != dtype:
                 raise Inconsistent(f"{path} is missing or has the wrong dtype")
             return _finite(array, path, unbounded)
         if origin in (tuple, list) and isinstance(node, list):
@@ -104,8 +97,7 @@ class Decoder:
         stored = node.get("fields") if isinstance(node, dict) and node.get("record") == record.name else None
         if not isinstance(stored, dict):
             raise Inconsistent(f"{path} is no {record.name}")
-        hints = {**record.fields, **dict.fromkeys(record.integers, _INTEGERS)}
-        hints |= dict.fromkeys(record.booleans, _BOOLEANS)
+        hints = record.fields
         try:
             inspect.signature(record.cls).bind(**stored)
             own_hints = {name: hints[name] for name in stored}
@@ -128,6 +120,15 @@ class Decoder:
         for name, stand_in in functions.items():
             built = built if stand_in is None else self.restore(built, name, stand_in)
         return built
+
+
+def _dtype(hint: Any) -> type | None:
+    """That of the array which is stored for this annotation, if one is. A function's stand-in holds floats."""
+    if get_origin(hint) is Callable or hint is np.ndarray:
+        return np.float64
+    if get_origin(hint) is np.ndarray:
+        return get_args(get_args(hint)[1])[0]
+    return _DTYPES.get(getattr(hint, "dtype", None))
 
 
 def _is_function(hint: Any) -> bool:

@@ -21,8 +21,18 @@ def renaming(**new_names: str) -> Migration:
     return lambda fields: {new_names.get(name, name): value for name, value in fields.items()}
 
 
+def _mixture_of_version_1(fields: Fields) -> Fields:
+    """Two of its fields have new names, and so have the records that they hold."""
+    names = {"scaling": "state_map", "survey": "coverage"}
+    return renaming(**names)(
+        {**fields, **{old: fields[old] and {**fields[old], "record": new} for old, new in names.items()}}
+    )
+
+
 # For each version, what takes its records, by name, to the next. A field that is only added has a default instead.
-MIGRATIONS: dict[int, dict[str, Migration]] = {1: {}}
+MIGRATIONS: dict[int, dict[str, Migration]] = {
+    1: {"mixture": _mixture_of_version_1, "survey": renaming(territorial="spatial")}
+}
 
 
 def migrated(version: int, name: str, tree: Any, arrays: Arrays) -> tuple[Any, Arrays]:

@@ -9,12 +9,9 @@ import numpy as np
 from staymode import limits
 from staymode.data import Floats, Schema, logged_terms
 from staymode.errors import InputError
-from staymode.logs import read_columns, write_table
-from staymode.logs.cells import time_unit
-from staymode.logs.names import key, listed
-from staymode.logs.sources import open_logs
+from staymode.logs import key, listed, open_logs, read_columns, time_unit, write_table
 from staymode.planning import Plan
-from staymode.rollout.controller import Controller, TrackingLaw
+from staymode.rollout import Controller, TrackingLaw
 
 
 @dataclass(frozen=True)

@@ -8,24 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from staymode.certificate import Certificate, Failure
-from staymode.control import FeedbackPolicy
-from staymode.control.guidance import GuidanceLaw, PolicyNetwork
-from staymode.data import Floats, Schema, Transitions
+from staymode.control import FeedbackPolicy, GuidanceLaw, PolicyNetwork
+from staymode.data import Floats, Mask, Schema, Transitions
 from staymode.exploration import BeliefMap, Episode, Exploration
-from staymode.gp.linear import LinearPosterior
-from staymode.gp.sparse import Basis, SparseGP
+from staymode.fitting import Safety
+from staymode.gp import Basis, LinearPosterior, SparseGP
+from staymode.mixture import (
+    Coverage,
+    FitRecord,
+    Gate,
+    GateRows,
+    GPExpert,
+    Hull,
+    Mixture,
+    NeuralExpert,
+    Reach,
+    Residuals,
+    SeparateGPExpert,
+    StateMap,
+    Trial,
+)
 from staymode.model import Model
-from staymode.model.coverage import Coverage
-from staymode.model.experts import GPExpert, NeuralExpert, SeparateGPExpert
-from staymode.model.gate import Gate
-from staymode.model.gate_fit import GateRows
-from staymode.model.mixture import FitRecord, Mixture
-from staymode.model.reach import Reach
-from staymode.model.residuals import Residuals
-from staymode.model.safety import Safety
-from staymode.model.scaling import Scaling
-from staymode.model.search import Trial
-from staymode.model.survey import Survey
 from staymode.obstacles import Ball, Box, Obstacles, OccupancyMap, Polygon
 from staymode.planning import Plan
 from staymode.storage import checks
@@ -37,7 +40,6 @@ class Record:
 
     whole: whether it can be a file by itself.
     check: raises `Inconsistent` unless the fields fit one another.
-    integers, booleans: the fields annotated `Array` that hold those, not floats.
     unbounded: the fields that may hold NaN or infinity.
     omitted: the fields that hold code, and are left out.
     hints: the fields, for a type that is no dataclass.
@@ -47,8 +49,6 @@ class Record:
     cls: type
     whole: bool = False
     check: Callable[[Any], None] | None = None
-    integers: tuple[str, ...] = ()
-    booleans: tuple[str, ...] = ()
     unbounded: tuple[str, ...] = ()
     omitted: tuple[str, ...] = ()
     hints: Mapping[str, Any] | None = None
@@ -71,7 +71,7 @@ _TRANSITIONS = {
 }
 _OPEN_ENDED = ("target", "state_limits", "curve", "indicators", "via")
 _OVER = {"over": tuple[str, ...]}
-_MAP = {"grid": Floats, "resolution": float, "origin": Floats, "unknown": str}
+_MAP = {"grid": Mask, "resolution": float, "origin": Floats, "unknown": str}
 
 RECORDS = (
     Record("model", Model, whole=True, check=checks.model),
@@ -83,18 +83,18 @@ RECORDS = (
     Record("schema", Schema, check=checks.schema),
     Record("transitions", Transitions, hints=_TRANSITIONS),
     Record("mixture", Mixture),
-    Record("scaling", Scaling, integers=("products",)),
+    Record("state_map", StateMap),
     Record("expert", GPExpert),
     Record("separate_gp_expert", SeparateGPExpert),
     Record("neural_expert", NeuralExpert),
     Record("linear_posterior", LinearPosterior),
-    Record("gate", Gate, integers=("columns",)),
+    Record("gate", Gate),
     Record("sparse_gp", SparseGP),
     Record("basis", Basis),
-    Record("survey", Survey, integers=("modes",)),
-    Record("safety", Safety),
     Record("coverage", Coverage),
-    Record("reach", Reach, integers=("columns",)),
+    Record("safety", Safety),
+    Record("hull", Hull),
+    Record("reach", Reach),
     Record("residuals", Residuals),
     Record("gate_rows", GateRows),
     Record("fit_record", FitRecord),
@@ -103,9 +103,9 @@ RECORDS = (
     Record("ball", Ball, hints={"centre": Floats, "radius": float} | _OVER),
     Record("box", Box, hints={"low": Floats, "high": Floats} | _OVER),
     Record("polygon", Polygon, hints={"points": Floats, "heights": Floats | None} | _OVER),
-    Record("occupancy_map", OccupancyMap, booleans=("grid",), hints=_MAP | _OVER),
+    Record("occupancy_map", OccupancyMap, hints=_MAP | _OVER),
     Record("certificate", Certificate),
     Record("failure", Failure),
-    Record("episode", Episode, booleans=("surprises",)),
-    Record("belief_map", BeliefMap, booleans=("seen",)),
+    Record("episode", Episode),
+    Record("belief_map", BeliefMap),
 )

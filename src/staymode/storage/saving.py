@@ -4,14 +4,13 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from staymode.data import Floats, user_path
 from staymode.errors import InputError
-from staymode.model.system import Model, Nominal
-from staymode.numerics.runtime import numerical
-from staymode.obstacles.constraint import Constraint, Constraints, as_constraints, names_of
+from staymode.model import Model, Nominal
+from staymode.numerics import jnp, numerical
+from staymode.obstacles import Constraint, Constraints, as_constraints, names_of
 from staymode.storage import archive
 from staymode.storage.checks import Inconsistent
 from staymode.storage.codec import BY_TYPE, Decoder, encode
@@ -59,7 +58,7 @@ def load(path: str | os.PathLike[str], nominal: Nominal | None = None, constrain
                 f"Python, as staymode.load(path, nominal=...)."
             )
         restored.append(replace(model, nominal=nominal))
-        values, slack = _nominal_values(restored[-1]), 1e-6 * model.mixture.scaling.output_scale
+        values, slack = _nominal_values(restored[-1]), 1e-6 * model.mixture.state_map.output_scale
         if values.shape != recorded.shape or not np.allclose(values, recorded, rtol=1e-12, atol=slack):
             raise InputError(f"This nominal function isn't the one that {path} was fitted with.")
         return restored[-1]

@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 from staymode.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class LocalProcesses(Executor):
@@ -24,10 +27,10 @@ class LocalProcesses(Executor):
         self._lifeline, self._held = self._context.Pipe(duplex=False)
         self._threads, self._own = ThreadPoolExecutor(workers), threading.local()
 
-    def submit(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Future:
+    def submit(self, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> Future[T]:
         return self._threads.submit(self._call, function, *args, **options)
 
-    def _call(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    def _call(self, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
         if not hasattr(self._own, "pool"):
             self._own.pool = ProcessPoolExecutor(1, self._context, _start_worker, (self._lifeline,))
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
@@ -49,9 +49,34 @@ class Run:
     settings: Mapping[str, Any]
 
 
-def simulator(name: str, **options: Any) -> Simulator:
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Flying(TypedDict):
+    horizon: int | None
+    delta: float
+    step_risk: float | None
+
+
+class _Planning(_Flying):
+    method: str
+    feedback: bool
+
+
+class _Exploring(_Flying):
+    resolution: float | None
+    strategy: str
+    criterion: str
+    max_episodes: int
+    episode_steps: int | None
+    max_noise: float | None
+    feedback: bool | None
+
+
+def simulator(name: str, *, exploring: bool = False, layout: int = 0) -> Simulator:
     """One of ours, which knows its true modes, or else any environment with its steps counted."""
-    env = make_env(name, flat=False, **options)
+    env = make_env(name, flat=False, exploring=exploring, layout=layout)
     return env.unwrapped if isinstance(env.unwrapped, ModalEnv) else outside.Counted(env)
 
 
@@ -70,7 +95,7 @@ def _other_seed(seed: int) -> int:
     return int(np.random.default_rng([seed, 1]).integers(2**62))
 
 
-def _timed(function: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
+def _timed(function: Callable[P, T], *args: P.args, **options: P.kwargs) -> tuple[T, float]:
     began = time.perf_counter()
     return function(*args, **options), time.perf_counter() - began
 
@@ -116,24 +141,36 @@ def _flown(env: Simulator, made: Plan, flights: int, seed: int) -> Metrics:
     }
 
 
-def _fit(env: Simulator, seed: int, rows: int, **settings: Any) -> Metrics:
-    model, seconds = _timed(fit, _sample(env, rows, seed), seed=seed, **settings)
+def _fit(env: Simulator, seed: int, *, rows: int, modes: int | str, resolution: float | None) -> Metrics:
+    model, seconds = _timed(fit, _sample(env, rows, seed), modes, resolution=resolution, seed=seed)
     held_out = _sample(env, _HELD_OUT_ROWS, _other_seed(seed))
     return {"nlpp": float(-model.log_density(held_out).mean()), "modes_found": model.modes, "seconds": seconds}
 
 
-def _plan(env: Simulator, seed: int, rows: int, flights: int, target: str | None, **settings: Any) -> Metrics:
+def _plan(
+    env: Simulator,
+    seed: int,
+    *,
+    rows: int,
+    flights: int,
+    target: str | None,
+    modes: int | str,
+    resolution: float | None,
+    **planning: Unpack[_Planning],
+) -> Metrics:
     ends = _ends(env, seed, target)
-    model = fit(_sample(env, rows, seed), settings.pop("modes"), resolution=settings.pop("resolution"), seed=seed)
-    made, seconds = _timed(plan, model, *ends, seed=seed, **settings)
+    model = fit(_sample(env, rows, seed), modes, resolution=resolution, seed=seed)
+    made, seconds = _timed(plan, model, *ends, seed=seed, **planning)
     return {**_flown(env, made, flights, seed), "seconds": seconds}
 
 
-def _explore(env: Simulator, seed: int, rows: int, flights: int, target: str | None, **settings: Any) -> Metrics:
+def _explore(
+    env: Simulator, seed: int, *, rows: int, flights: int, target: str | None, **exploring: Unpack[_Exploring]
+) -> Metrics:
     data: Transitions | Schema | None = None
     if isinstance(env, ModalEnv):
         data = Transitions(*env.sample_near_start(rows, seed), schema=schema_of(env)) if rows else schema_of(env)
-    result, seconds = _timed(explore, env, data, _ends(env, seed, target)[1], seed=seed, **settings)
+    result, seconds = _timed(explore, env, data, _ends(env, seed, target)[1], seed=seed, **exploring)
     states = result.data.states[len(result.initial_data) :]
     cost = {"episodes": len(result.episodes), "steps": len(states), "seconds": seconds}
     if isinstance(env, ModalEnv):

@@ -8,7 +8,7 @@ import numpy as np
 
 from staymode.data import Floats, Schema, Transitions
 from staymode.exploration.stock import Stock
-from staymode.rollout.controller import Controller
+from staymode.rollout import Controller
 
 # Random controls soon lead nowhere new, so a log is made of episodes this short.
 _EPISODE_STEPS = 50

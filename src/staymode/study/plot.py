@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from staymode.report.style import BLUE, GREY, dress, headline, literal, new_figure, say
+from staymode.report import BLUE, GREY, dress, headline, literal, new_figure, say
 from staymode.study.jobs import JOBS
 from staymode.study.table import Group, Study, estimate
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from staymode import limits
-from staymode.certificate.whole_path import checked_delta
+from staymode.certificate import checked_delta
 from staymode.data import as_count, as_probability
 from staymode.errors import InputError, require_choice
 from staymode.exploration import CRITERIA, STRATEGIES
-from staymode.planning.planner import METHODS
+from staymode.planning import METHODS
 from staymode.study.jobs import JOBS, Run, parsed_target, simulator
 
 Spec = str | os.PathLike[str] | Mapping[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from staymode.data.printing import Printable
+from staymode.data import Printable
 from staymode.study.jobs import METRICS, Metrics, Run
 
 Row = dict[str, Any]

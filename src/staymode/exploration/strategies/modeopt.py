@@ -12,8 +12,8 @@ from staymode.exploration.criteria import Gating
 from staymode.exploration.strategies.base import Flight, Situation, Strategy, in_turn
 from staymode.exploration.strategies.lookahead import Lookahead
 from staymode.exploration.strategies.shooting import improved
-from staymode.gp.kernels import correlation
-from staymode.numerics.points import scatter
+from staymode.gp import correlation
+from staymode.numerics import scatter
 from staymode.rollout import roll_out
 
 # The thesis's episodes are this long.
@@ -107,7 +107,7 @@ class _Search:
         assert mixture.gate is not None
         gp, basis = mixture.gate.gp, mixture.gate.gp.basis
         inputs = self._model.inputs(observations.reshape(-1, size), None, None, gate_only=True)
-        points = mixture.scaling.features(inputs)[:, mixture.gate.columns]
+        points = mixture.state_map.features(inputs)[:, mixture.gate.columns]
         features, deviation = basis.features(points)[0].T, np.sqrt(gp.signal_variance[0])
         prior = [correlation(basis.kernel, basis.lengthscales, own, own) for own in points.reshape(count, steps, -1)]
         captured, left = (

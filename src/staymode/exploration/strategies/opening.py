@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from staymode.data import Floats, Transitions
+from staymode.data import Floats, Mask, Transitions
 from staymode.errors import InputError
 from staymode.exploration.belief import Belief
-from staymode.exploration.surprises import Mask
 from staymode.exploration.task import Task
-from staymode.model.runs import depths
+from staymode.mixture import depths
 
 # The first push as a share of half the controls' range, and how it changes from one push to the next.
 _FIRST_PUSH, _GROWTH = 0.15, 2.0

@@ -15,7 +15,7 @@ from staymode.problem.constraints.coverage import OnLoggedGround, WithinHull
 from staymode.problem.constraints.limits import ControlLimits, RateLimits, StateLimits
 from staymode.problem.constraints.modes import InMode
 from staymode.problem.objective import Objective
-from staymode.rollout.setting import Setting
+from staymode.rollout import Setting
 
 # The cost of a unit of risk, for each constraint by name. One that isn't named isn't imposed.
 Multipliers = Mapping[str, float]
@@ -33,7 +33,7 @@ def constraints_of(setting: Setting, control_bounds: Floats | None = None) -> tu
         OnLoggedGround(setting),
         InMode(setting),
         None if control_bounds is None else ControlLimits(setting, control_bounds),
-        setting.model.mixture.coverage and WithinHull(setting),
+        setting.coverage.hull and WithinHull(setting),
         StateLimits(setting),
         None if setting.rates is None else RateLimits(setting),
     )

@@ -6,22 +6,21 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from staymode.data import Floats
-from staymode.numerics.runtime import Array
 from staymode.problem.flights import Flights
 from staymode.problem.objective import Objective
 from staymode.problem.reasons import Reason
-from staymode.rollout.policy import Policy
-from staymode.rollout.setting import Setting
+from staymode.rollout import Policy, Setting
 
 
 @dataclass(frozen=True)
 class UncertainPath:
     """The scaled `means` (T + 1, D) and `covariances` of flights under a `policy`, which must visit the `ends`."""
 
-    means: Floats
-    covariances: Floats
+    means: Float[np.ndarray, "T D"]
+    covariances: Float[np.ndarray, "T D D"]
     policy: Policy
     ends: Floats
 
@@ -57,14 +56,24 @@ class ChanceConstraint(ABC):
         return type(self).__name__
 
     @abstractmethod
-    def margins(self, states: Floats, controls: Floats, after: Floats) -> Floats:
+    def margins(
+        self,
+        states: Float[np.ndarray, "T S D"],
+        controls: Float[np.ndarray, "T S U"],
+        after: Float[np.ndarray, "T S D"],
+    ) -> Float[np.ndarray, "T S"]:
         """(T, S), for the steps of S paths: negative where it is broken, by about 1 if grossly."""
 
-    def shortfalls(self, states: Floats, controls: Floats, after: Floats) -> Floats:
+    def shortfalls(
+        self,
+        states: Float[np.ndarray, "T S D"],
+        controls: Float[np.ndarray, "T S U"],
+        after: Float[np.ndarray, "T S D"],
+    ) -> Float[np.ndarray, "T S"]:
         """(T, S), from 0 to 1: what a search among paths charges each of those steps."""
         return np.clip(-self.margins(states, controls, after), 0, 1)
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Bool[np.ndarray, "T S"]:
         """(T + 1, S): whether each step of each flight breaks it. A margin that is NaN does."""
         return ~(self.margins(flights.states, flights.flown.controls, flights.states + flights.moves) >= 0)
 

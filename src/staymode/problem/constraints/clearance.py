@@ -1,26 +1,26 @@
 """Keeping clear of obstacles, of ground that the log flags as unsafe, and of what the user's constraints forbid."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from staymode import limits
-from staymode.data import Floats
-from staymode.numerics.blocking import map_rows
-from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array, pytree, static
-from staymode.obstacles.constraint import TracedMargin
+from staymode.data import Floats, Mask
+from staymode.numerics import Array, compiled, jnp, map_rows, pytree, static
+from staymode.obstacles import TracedMargin
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.constraints.flags import flagged_steps
 from staymode.problem.flights import Flights
 from staymode.problem.objective import Margin, Objective
 from staymode.problem.reasons import Reason
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.field import Field
+from staymode.rollout import Dynamics, Field
+
+T = TypeVar("T")
 
 # A plan keeps this many deviations of its flights away, and this share of half the states' range besides.
 _DEVIATIONS, _SPARE = 4.5, 0.02
@@ -124,7 +124,7 @@ class ClearOfObstacles(_Distance):
         assert self.setting.obstacles
         return self.setting.obstacles.clearance(self.setting.states.user(states))
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Mask:
         starts, ends = np.concatenate(flights.states), np.concatenate(flights.states + flights.moves)
         return self.setting.obstructed(starts, ends).reshape(flights.states.shape[:2])
 
@@ -144,9 +144,9 @@ class Unflagged(_Distance):
         assert self.setting.model.safety
         return self.setting.model.safety.clearance(states) * self.setting.states.scale[self.axes].mean()
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Mask:
         safety = self.setting.model.safety
-        assert safety
+        assert safety and flights.worlds.safety is not None
         return flagged_steps(safety, flights.worlds.safety, flights.states, flights.moves, flights.rng)
 
 
@@ -186,7 +186,7 @@ class UsersConstraint(Clearance):
         constraint = setting.constraints[self.number]
         return _Computed(TracedMargin.of(constraint, setting.start, setting.controls.user(setting.at_rest)))
 
-    def _each(self, function: Array, states: Floats, controls: Floats) -> Array:
+    def _each(self, function: Callable[..., T], states: Floats, controls: Floats) -> T:
         return map_rows(function, (self.compiled_margin, self.setting.dynamics), states, controls)
 
     def linearised(self, states: Floats, controls: Floats) -> tuple[Floats, Floats, Floats]:
@@ -200,7 +200,7 @@ class UsersConstraint(Clearance):
         through_feedback = np.einsum("tu,tud->td", in_controls, path.policy.gains[:, :, : slopes.shape[1]])
         return np.linalg.norm((np.abs(slopes) + np.abs(through_feedback)) * path.deviations, axis=1)
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Mask:
         states, moves, controls = map(np.concatenate, (flights.states, flights.moves, flights.flown.controls))
         holds = [self._each(_values, states + share * moves, controls) >= 0 for share in np.linspace(0, 1, _CHECKS)]
         return ~np.all(holds, axis=0).reshape(flights.states.shape[:2])

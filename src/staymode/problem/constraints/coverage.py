@@ -6,18 +6,15 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from staymode.data import Floats
-from staymode.model.reach import unseen_odds
-from staymode.numerics.blocking import pad
-from staymode.numerics.runtime import Array
+from staymode.data import Floats, Mask
+from staymode.mixture import unseen_odds
+from staymode.numerics import pad
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.flights import Flights
 from staymode.problem.objective import SIDES, Objective
 from staymode.problem.reasons import Reason
-from staymode.rollout.sampling import fly
+from staymode.rollout import fly
 
-# How fast the log odds of meeting a patch fall beside ground into which it may run, as flights scatter.
-_ODDS_A_RESOLUTION = 20.0
 # The share of flights, at either extreme, whose increment in a step may be a jolt.
 _JOLTED = 0.05
 # A plan keeps inside the hull by so many times as far as a batch of its flights strays outwards.
@@ -36,15 +33,13 @@ class OnLoggedGround(ChanceConstraint):
 
     def _unseen_odds(self, states: Floats, controls: Floats | None = None) -> Floats:
         points = self.setting.located(states, controls)
-        gate_points = self.setting.gate_points(states.reshape(-1, states.shape[-1])).reshape(*states.shape[:-1], -1)
-        runs_on = self.setting.unseen_depth(gate_points) * _ODDS_A_RESOLUTION
-        return np.maximum(unseen_odds(points, self.setting.reach.anchors(points)), runs_on)
+        return unseen_odds(points, self.setting.reach.anchors(points))
 
     def margins(self, states: Floats, controls: Floats, after: Floats) -> Floats:
         """Twice the probability of logged ground, less 1."""
         return np.tanh(-self._unseen_odds(states, controls) / 2)
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Mask:
         return flights.sightings.unseen
 
     def route_risk(self, places: Floats) -> Floats:
@@ -66,13 +61,13 @@ class WithinHull(ChanceConstraint):
     def sides(self) -> tuple[Floats, Floats]:
         """The hull's normals and bounds, in deviations of the logged steps across each side."""
         model, size = self.setting.model, len(self.setting.start)
-        coverage, rows = model.mixture.coverage, model.sample
-        assert coverage is not None
-        inputs = model.mixture.scaling.inputs(rows.inputs)
+        hull, rows = self.setting.coverage.hull, model.sample
+        assert hull is not None
+        inputs = model.mixture.state_map.inputs(rows.inputs)
         increments = model.schema.difference(rows.next_states, rows.states) / self.setting.states.scale
         covariance = np.atleast_2d(np.cov(np.hstack([inputs, increments[:, :size]]).T))
-        deviations = np.sqrt(np.einsum("si,ij,sj->s", coverage.normals, covariance, coverage.normals) + 1e-12)
-        return coverage.normals / deviations[:, None], coverage.bounds / deviations
+        deviations = np.sqrt(np.einsum("si,ij,sj->s", hull.normals, covariance, hull.normals) + 1e-12)
+        return hull.normals / deviations[:, None], hull.bounds / deviations
 
     def _room(self, states: Floats, controls: Floats, after: Floats) -> Floats:
         """(…, sides): how far inside each side the steps lie."""
@@ -82,7 +77,7 @@ class WithinHull(ChanceConstraint):
     def margins(self, states: Floats, controls: Floats, after: Floats) -> Floats:
         return np.array([self._room(*step).min(axis=1, initial=np.inf) for step in zip(states, controls, after)])
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Mask:
         broken = ~(self.margins(*_without_jolts(flights.states, flights.flown.controls)) >= 0)
         return np.pad(broken, [(0, 1), (0, 0)])
 
@@ -97,16 +92,17 @@ class WithinHull(ChanceConstraint):
         # A plan has to begin and end standing still, so no side is drawn in past that.
         at_rest = self._room(setting.origin, setting.control_before, setting.origin).clip(0)
         bounds = bounds - np.minimum(_SPARE * scatter, at_rest)
+        assert objective.covered is not None
         objective = replace(objective, covered=replace(objective.covered, normals=pad(normals[:SIDES], SIDES)))
         return replace(objective.staged(bounds=pad(bounds.T[:SIDES], SIDES).T), hull=multiplier * _RISK_OF_PASSING)
 
     def advice(self, flights: Flights) -> str:
-        schema, coverage = self.setting.model.schema, self.setting.model.mixture.coverage
-        assert coverage is not None
+        schema, hull = self.setting.model.schema, self.setting.coverage.hull
+        assert hull is not None
         steps = zip(*_without_jolts(flights.states, flights.flown.controls))
         side = np.argmax(sum((self._room(*step) < 0).sum(axis=0) for step in steps))
         names = [*schema.inputs, *(f"the speed in {name}" for name in schema.state)]
-        beyond = [name for name, weight in zip(names, coverage.normals[side]) if abs(weight) > 0.05]
+        beyond = [name for name, weight in zip(names, hull.normals[side]) if abs(weight) > 0.05]
         values = f"{' and '.join(beyond)}{' together' * (len(beyond) > 1)}"
         return f"The log has no such values of {values}: log some, or go gently over a longer horizon"
 

@@ -1,15 +1,21 @@
 """Which steps of simulated flights the learned safety function flags as unsafe."""
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from staymode.data import Floats
-from staymode.model.safety import Safety
-from staymode.numerics.runtime import Array
+from staymode.fitting import Safety
 
 _CHECKS_PER_RESOLUTION, _MOST_CHECKS = 4, 32
 
 
-def flagged_steps(safety: Safety, normals: Floats, states: Floats, moves: Floats, rng: np.random.Generator) -> Array:
+def flagged_steps(
+    safety: Safety,
+    normals: Floats,
+    states: Float[np.ndarray, "T S D"],
+    moves: Float[np.ndarray, "T S D"],
+    rng: np.random.Generator,
+) -> Bool[np.ndarray, "T S"]:
     """(T + 1, S): a flag is drawn at each state, and the line to the next must stay where the function is positive.
 
     `normals` give each flight the function of its own world.
@@ -23,4 +29,4 @@ def flagged_steps(safety: Safety, normals: Floats, states: Floats, moves: Floats
     doubted[0] |= values[0] < rng.standard_normal(values[0].shape)
     if doubted.any():
         doubted[doubted] = safety.may_be_unsafe(points.reshape(*doubted.shape, -1)[doubted])
-    return doubted.any(axis=0)
+    return np.logical_or.reduce(doubted)

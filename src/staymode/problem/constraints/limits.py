@@ -27,7 +27,7 @@ class StateLimits(ChanceConstraint):
 
     def margins(self, states: Floats, controls: Floats, after: Floats) -> Floats:
         setting = self.setting
-        return _within(setting.host.difference(states, np.zeros(1)), *setting.states.scaled(setting.state_limits))
+        return _within(setting.state_map.difference(states, np.zeros(1)), *setting.states.scaled(setting.state_limits))
 
     def imposed(self, objective: Objective, path: UncertainPath, multiplier: float) -> Objective:
         return objective.staged(state_limits=limits_around(self.setting, path.ends, _DEVIATIONS * path.deviations))

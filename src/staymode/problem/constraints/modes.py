@@ -3,17 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Float
 
-from staymode.data import Floats
-from staymode.numerics.blocking import by_rows
-from staymode.numerics.runtime import Array
+from staymode.data import Floats, Mask
+from staymode.numerics import by_rows
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.flights import Flights
 from staymode.problem.objective import Objective
 from staymode.problem.reasons import Reason
-from staymode.rollout.dynamics import Dynamics
-from staymode.rollout.sampling import BLUR
-from staymode.rollout.setting import Setting
+from staymode.rollout import BLUR, Dynamics, Setting
 
 # Plans allow for four times the blur that they are certified under, which buys clearance where it is cheap.
 _PLANNED_BLUR = 4 * BLUR
@@ -36,11 +34,11 @@ class InMode(ChanceConstraint):
         """The gate is unsure near a boundary, so coming near counts too."""
         return np.minimum(4 * (1 - self.margins(states, controls, after)), 1)
 
-    def broken(self, flights: Flights) -> Array:
+    def broken(self, flights: Flights) -> Mask:
         return flights.sightings.other_mode
 
     def route_risk(self, places: Floats) -> Floats:
-        resolution = self.setting.survey.resolution
+        resolution = self.setting.coverage.resolution
         odds = log_odds(self.setting, places, spread=np.diag((_NODE_BLUR * resolution) ** 2))
         return np.logaddexp(0, -odds) / resolution.mean()
 
@@ -49,7 +47,9 @@ class InMode(ChanceConstraint):
         return replace(objective.staged(spreads=spreads), risk=multiplier)
 
 
-def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, spread: Floats | None = None) -> Floats:
+def log_odds(
+    setting: Setting, states: Float[np.ndarray, "N D"], controls: Floats | None = None, spread: Floats | None = None
+) -> Float[np.ndarray, " N"]:
     """The log odds of a desired mode at scaled states, whose gate features have covariance `spread`."""
     points = setting.gate_points(states, controls)
     if spread is None:
@@ -60,11 +60,16 @@ def log_odds(setting: Setting, states: Floats, controls: Floats | None = None, s
 
 def in_another_mode(setting: Setting, state: Floats) -> bool:
     """Whether the gate and the nearest logged row agree that no desired mode holds at a scaled state."""
-    seen = setting.survey.mode_seen(setting.gate_points(state[None]))[0]
+    seen = setting.coverage.mode_seen(setting.gate_points(state[None]))[0]
     return bool(seen >= 0 and seen not in setting.desired and log_odds(setting, state[None])[0] < 0)
 
 
-def gate_spreads(setting: Setting, states: Floats, covariances: Floats, blur: float = _PLANNED_BLUR) -> Floats:
+def gate_spreads(
+    setting: Setting,
+    states: Float[np.ndarray, "N D"],
+    covariances: Float[np.ndarray, "N D D"],
+    blur: float = _PLANNED_BLUR,
+) -> Float[np.ndarray, "N G G"]:
     """The covariance of the gate's features, for states with these covariances and a `blur` in resolutions."""
     lift = setting.host.gate_slopes(states)
-    return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.survey.resolution) ** 2)
+    return lift @ covariances @ np.swapaxes(lift, 1, 2) + np.diag((blur * setting.coverage.resolution) ** 2)
