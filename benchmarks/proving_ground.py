@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 from common import table
-from ground import certificate_cases, refusal_cases, vehicle_cases
+from ground import certificate_cases, mode_cases, refusal_cases, vehicle_cases
 from ground.promises import DELTAS, try_problems
 from ground.trial import try_vehicle
 from ground.vehicles import random_vehicle
@@ -60,7 +60,7 @@ def vehicles(args):
 
 def cases(args):
     seeds = range(args.first_seed, args.first_seed + max(1, args.count // 10))
-    every = *vehicle_cases.CASES, *certificate_cases.CASES, *refusal_cases.CASES
+    every = *mode_cases.CASES, *vehicle_cases.CASES, *certificate_cases.CASES, *refusal_cases.CASES
     chosen = [case for case in every if not args.only or case.__name__ in args.only]
     rows = ((case.__name__, f"{sum(map(case, seeds))} of {len(seeds)}") for case in chosen)
     table(f"Seeds {seeds[0]} to {seeds[-1]}", ("Case", "Right"), rows)

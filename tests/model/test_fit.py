@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from ground import mode_cases
+from ground.mode_cases import CALM
 from worlds import generator_nlpp, room_with_modes, straight_controls, thesis_room, transitions
 
 import staymode as sm
 from staymode import envs
-
-CALM = envs.Room(envs.room1().airs[:1], (0, 0), (0, 0))
 
 
 def assert_like_room_1(model, unit=1.0):
@@ -129,13 +129,18 @@ def test_a_mode_too_rare_for_the_search_sample_survives():
     assert not sm.certify(model, [-2, -1.6], straight_controls(room, [-2, -1.6], [-2, 0])).certified
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_rare_mode_is_not_lost_in_a_noisy_one(room, seed):
-    patch = envs.Air((0.6, 0.4), (0.003, 0.003), [envs.ellipse((-2, -1), (0.12, 0.12))])
-    _, rare, gust = sm.fit(transitions(envs.Room([*room.airs, patch], (0, 0), (0, 0)), 80_000, seed)).summary().modes
-    assert rare.centre == pytest.approx([-2, -1], abs=0.05)
-    assert rare.drift == pytest.approx([0.6, 0.4], abs=0.05)
-    assert gust.drift == pytest.approx([-2, -0.4], abs=0.05)
+@pytest.mark.parametrize(
+    ("case", "seed"),
+    [
+        (mode_cases.rare_mode_beside_a_noisy_one, 0),
+        (mode_cases.rare_mode_beside_a_noisy_one, 1),
+        (mode_cases.heavy_tails_in_a_large_log, 1),
+        (mode_cases.jumps_that_fall_together_by_chance, 0),
+        (mode_cases.jumps_in_a_small_log, 0),
+    ],
+)
+def test_a_case_of_the_proving_ground(case, seed):
+    assert case(seed)
 
 
 def test_walls_and_heavy_tails_are_no_modes():
@@ -143,18 +148,6 @@ def test_walls_and_heavy_tails_are_no_modes():
     assert sm.fit(sm.Transitions(states, controls, after.clip(-3, 3))).modes == 1
     noise = 0.01 * np.random.default_rng(0).standard_t(3, states.shape)
     assert sm.fit(sm.Transitions(states, controls, states + 0.25 * controls + noise)).modes == 1
-
-
-def test_heavy_tails_are_no_modes_in_a_large_log():
-    rng, (states, controls, _) = np.random.default_rng(1), CALM.sample(100_000, 1)
-    noise = 0.01 * rng.standard_t(4, states.shape)
-    assert sm.fit(sm.Transitions(states, controls, states + 0.25 * controls + noise)).modes == 1
-
-
-def test_jumps_that_fall_together_by_chance_leave_the_ground_seen():
-    rng, (states, controls, after) = np.random.default_rng(0), CALM.sample(100_000)
-    after[::250] += rng.normal(0, 0.5, after[::250].shape)
-    assert sm.fit(sm.Transitions(states, controls, after)).seen(states[::20]).all()
 
 
 def test_an_expert_asked_for_in_vain_stays_empty():

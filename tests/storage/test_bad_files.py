@@ -64,7 +64,7 @@ def refusal(tmp_path, version1):
         ({f"{GP}.mean": np.full((2, 9), np.nan)}, "NaN"),
         ({f"{GP}.basis.lengthscales": np.zeros(4)}, "isn't positive"),
         ({"model.mixture.gate.columns": np.array([0, 4])}, "out of range"),
-        ({"model.mixture.coverage.modes": np.full(300, 2)}, "out of range"),
+        ({"model.mixture.survey.modes": np.full(300, 2)}, "out of range"),
         ({"model.mixture.experts.0.correlation": np.array([[1.0, 2], [2, 1]])}, "correlation"),
     ],
 )

@@ -1,6 +1,7 @@
 """One way of sharing the rows among experts, and how far its experts differ."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,14 +20,18 @@ Division = tuple[Floats, list[ExpertFit | None]]
 class Candidate:
     """Experts, the inputs that tell them apart, and responsibilities (N, K + 1), the outliers' last.
 
-    `votes` are mode probabilities blind to each row's outcome, and `score` the log density under them.
+    `votes` are mode probabilities blind to each row's outcome, and `scores` the rows' log densities under them.
     """
 
     fits: list[ExpertFit]
     inputs: Inputs
     responsibilities: Floats
     votes: Floats
-    score: float
+    scores: Floats
+
+    @cached_property
+    def score(self) -> float:
+        return float(self.scores.sum())
 
     @property
     def shares(self) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from scipy.special import xlogy
+from scipy.special import bdtrc, xlogy
 
 from staymode.data import Floats, Indices, Mask
 from staymode.gp import squared_distances
@@ -28,6 +28,8 @@ _STRIKE, _MATERIAL = 5.0, 0.05
 _LEAST_PUSH, _LEAST_ROUGHNESS = 0.8, 0.5
 # Ground is cleared only if its rows favour calm by this many nats between them.
 _CLEARING = 4.0
+# An outlier is compared with so many rows, and chance may make this many hazards in a log.
+_NEAREST, _FALSE_HAZARDS = 7, 0.1
 
 
 @dataclass(frozen=True)
@@ -183,3 +185,18 @@ def _uncleared(points: Floats, odds: Floats, per_row: float, proven: Mask) -> Ma
     weight = np.bincount(piece, odds * suspect)
     # Once such ground is known to exist, a further piece of it needs less proof.
     return suspect & (weight[piece] > np.where(np.isin(piece, piece[proven & suspect]), _PROOF / 3, _PROOF * 2 / 3))
+
+
+def not_by_chance(points: Floats, wild: Mask) -> Mask:
+    """The `wild` rows with more others among their nearest rows than chance would put beside any of them.
+
+    A tracker jumps anywhere, but a patch strikes again in one spot. While outliers are very few, all of them count.
+    """
+    count = min(_NEAREST, len(points) - 1)
+    # How many of them would have at least 1, 2, 3 … such neighbours if they fell anywhere.
+    expected = wild.sum() * bdtrc(np.arange(count), count, wild.mean() if len(wild) else 0)
+    marked = wild.copy()
+    if needed := int((expected > _FALSE_HAZARDS).sum()):
+        nearest = KDTree(points, leafsize=64, balanced_tree=False).query(points[wild], count + 1)[1]
+        marked[wild] = wild[nearest].sum(axis=1) > min(needed + 1, count // 2)
+    return marked

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.spatial import KDTree
-from scipy.special import bdtrc
 
 from staymode import limits
 from staymode.data import Floats, Indices
@@ -14,6 +12,7 @@ from staymode.errors import InputError
 from staymode.fitting.candidate import Candidate
 from staymode.fitting.depths import row_depths
 from staymode.fitting.gate_fit import LARGEST_DEVIATION, GateFit, fit_gate, gate_basis
+from staymode.fitting.gathering import not_by_chance
 from staymode.fitting.neighbours import MOST_GATE_INPUTS, Inputs, Neighbours
 from staymode.mixture import (
     MOST_ROWS,
@@ -71,7 +70,8 @@ class GateDesign:
         columns = np.flatnonzero(np.isin(self.state_map.owners, inputs))
         points, wild = neighbours.x[:, columns], found.responsibilities[:, -1] > 0.5
         resolution = self.resolution(inputs, columns, points[~wild])
-        used = ~wild & ~near(points, clustered(points[wild], resolution), resolution) if self.states else ~wild
+        unexplained = points[not_by_chance(points / resolution, wild)]
+        used = ~wild & ~near(points, clustered(unexplained, resolution), resolution) if self.states else ~wild
         used = used if used.any() else ~used
         # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
         claims = (found.counts > 10) | (found.shares > 0.01)
@@ -85,7 +85,7 @@ class GateDesign:
         log_gate[used] = fit.left_out if modes > 1 else 0
         return (
             Gate(fit.gp, columns),
-            Coverage(fit.rows, _row_modes(fit), points[wild], resolution, bool(self.states)),
+            Coverage(fit.rows, _row_modes(fit), unexplained, resolution, bool(self.states)),
             log_gate,
         )
 
@@ -209,13 +209,7 @@ def regate(
         return mixture
     basis, resolution = gate.gp.basis, coverage.resolution
     points, wild = features[:, gate.columns], responsibilities[:, -1] > 0.5
-    unexplained, classes = points[wild][-MOST_ROWS:], max(2, mixture.modes)
-    # Among many rows, tracker jumps fall close together by chance, so only a real share of a spot counts.
-    if len(points) > MOST_ROWS and wild.any():
-        nearest = KDTree(points / resolution, leafsize=64, balanced_tree=False).query(unexplained / resolution, 8)[1]
-        # How many would have one other, or two, among their seven neighbours if they fell anywhere.
-        by_chance = wild.sum() * bdtrc(np.arange(2), 7, wild.mean())
-        unexplained = unexplained[wild[nearest].sum(axis=1) >= 2 + (by_chance > 0.1).sum()]
+    classes, unexplained = max(2, mixture.modes), points[not_by_chance(points / resolution, wild)][-MOST_ROWS:]
     # No later row, however calm, makes an earlier hazard go away.
     unexplained = np.vstack([coverage.unexplained[: None if extend else 0], unexplained])
     if len(unexplained) > MOST_ROWS:

@@ -11,6 +11,7 @@ from staymode import limits
 from staymode.data import Floats, Indices, Mask, Transitions
 from staymode.errors import InputError
 from staymode.fitting.expert_fit import ExpertFit, ExpertFitter
+from staymode.fitting.gathering import not_by_chance
 from staymode.fitting.gating import GateDesign
 from staymode.fitting.ground import Ground, GroundSearch, Vicinity, slow_functions
 from staymode.fitting.memory import HISTORIES, Regressors, choose_memory, padded_products
@@ -25,6 +26,7 @@ from staymode.mixture import (
     StateMap,
     Stretches,
     Trial,
+    aftermath,
     depths,
     far_flung,
     lingering,
@@ -279,7 +281,7 @@ def _mixture(
     options.progress("fitting the gate")
     columns, points, resolution = chain.map
     points, unmodelled = points[chain.sample], ground.labels >= modes
-    hazards = unmodelled | _struck_again(points / resolution, wild & (ground.labels == 0), chain.folds)
+    hazards = unmodelled | _struck(points / resolution, wild & (ground.labels == 0), chain.rows[chain.sample], history)
     gate, coverage = chain.design.fit_to_labels(columns, points, shares, hazards, resolution)
 
     share = outliers.estimate_share(wild.astype(float)) if robust else 0.0
@@ -328,13 +330,11 @@ def _with_one_law(fitter: ExpertFitter, fits: list[ExpertFit], errors: Floats, u
     return [sharing(own) for own in fits]
 
 
-def _struck_again(places: Floats, wild: Mask, stretches: Stretches) -> Mask:
-    """The wild rows at spots where most of the rows are wild, and from more than one stretch."""
+def _struck(points: Floats, wild: Mask, rows: Indices, history: int) -> Mask:
+    """The outliers that make hazards. One jolt spoils every row that remembers it, and counts once."""
+    own = ~aftermath(wild, np.diff(rows, prepend=-2) == 1, history)
     struck = np.zeros(len(wild), bool)
-    if wild.any():
-        near = KDTree(places).query(places[wild], range(1, min(8, len(wild)) + 1))[1]
-        others = wild[near] & (stretches.numbers[near] != stretches.numbers[wild, None])
-        struck[wild] = others.any(axis=1) & (wild[near].mean(axis=1) >= 0.5)
+    struck[own] = not_by_chance(points[own], wild[own])
     return struck
 
 

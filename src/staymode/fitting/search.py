@@ -11,7 +11,7 @@ from staymode.fitting.expert_fit import ExpertFit, ExpertFitter
 from staymode.fitting.families import WORTH_A_NETWORK
 from staymode.fitting.neighbours import Inputs, Neighbours
 from staymode.fitting.splits import propose_splits, separate_places
-from staymode.mixture import ExpertPrior, Trial, outliers
+from staymode.mixture import ExpertPrior, Stretches, Trial, outliers
 
 # Past this share of the rows, surprises are part of the dynamics, wherever they happen.
 _MORE_THAN_A_FEW = 0.03
@@ -67,7 +67,7 @@ class Search:
                 candidate = self.settle(shares, starts, best.inputs, reconsider=True, to_beat=best.score)
                 flaw = self._flaw(candidate, forced) or self._smooth(best, candidate, forced)
                 flaw = flaw or self._poor_fit(best, candidate, forced)
-                gain = candidate.score - best.score - self._price(candidate, forced)
+                gain = self._gain(candidate, best, forced)
                 self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
                 if gain > 0 and not flaw:
                     better.append(candidate)
@@ -87,7 +87,7 @@ class Search:
             if all(self._far_apart(best, k, other) for other in range(len(best.fits)) if other != k):
                 break
             smaller = self._without(best, k)
-            if smaller.score < best.score - self._price(best, forced) or self._flaw(smaller, forced):
+            if self._gain(best, smaller, forced) > 0 or self._flaw(smaller, forced):
                 break
             self._record(best, "gains too little")
             best = smaller
@@ -101,7 +101,7 @@ class Search:
         """
         shares = np.column_stack([best.shares * (1 - rows[:, None]), rows])
         candidate = self.settle(shares, [None] * shares.shape[1], best.inputs, reconsider=True)
-        gains = candidate.score > best.score + self._price(candidate, False)
+        gains = self._gain(candidate, best, False) > 0
         return candidate if gains and not self._flaw(candidate, False) else best
 
     def common_modes(self, candidate: Candidate) -> int:
@@ -160,8 +160,8 @@ class Search:
         overall = self.neighbours.vote((), shares)[0]
         votes = self.neighbours.blind_vote(inputs if len(fits) > 1 else (), evidence, overall, 1 - wild)
         # Modes that overlap everywhere are best served by their overall shares.
-        score = max(outliers.mix(np.log(gate) + evidence, self.fitter.y, share)[0].sum() for gate in (votes, overall))
-        return Candidate(fits, inputs, responsibilities, votes, float(score))
+        scores = (outliers.mix(np.log(gate) + evidence, self.fitter.y, share)[0] for gate in (votes, overall))
+        return Candidate(fits, inputs, responsibilities, votes, max(scores, key=np.sum))
 
     def _proposals(self, best: Candidate, forced: bool) -> Iterator[tuple[Division, float]]:
         """Ways to add a mode, each with the most that splitting that expert is expected to gain."""
@@ -190,7 +190,7 @@ class Search:
         for k, fit in enumerate(best.fits if self.spatial and best.inputs else []):
             if (piece := separate_places(fit, self.neighbours, best.inputs)) is not None:
                 candidate = self.settle(*best.divided(k, piece), best.inputs, sweeps=2, prune=False)
-                no_worse = candidate.score > best.score - self._price(candidate, False)
+                no_worse = self._gain(best, candidate, False) < 0
                 if no_worse and self._far_apart(candidate, k, -1) and not self._flaw(candidate, False):
                     self._record(candidate, "")
                     return [candidate]
@@ -212,17 +212,18 @@ class Search:
     def _mended(self, flawed: Candidate, best: Candidate, forced: bool) -> list[Candidate]:
         """A split can find a true mode and so leave an earlier expert with no purpose."""
         candidate = self._without(flawed, int(flawed.counts.argmin()))
-        sound = candidate.score > best.score + self._price(candidate, forced) and not self._flaw(candidate, forced)
+        sound = self._gain(candidate, best, forced) > 0 and not self._flaw(candidate, forced)
         return [candidate] if sound else []
 
-    def _price(self, candidate: Candidate, forced: bool) -> float:
-        """The nats that a mode must gain: more than its hyperparameters could by chance."""
+    def _gain(self, dearer: Candidate, cheaper: Candidate, forced: bool) -> float:
+        """The nats that `dearer` gains on held-out rows, beyond one standard error and what chance would give."""
+        gains, outputs = dearer.scores - cheaper.scores, self.fitter.y.shape[1]
         if forced and not self.spatial:
-            return 0.0
-        outputs, smallest = self.fitter.y.shape[1], candidate.counts.min()
-        # A spurious mode costs a regression little, but it fences off part of a system's space.
-        parameters = self.spatial * outputs * (self.fitter.x.shape[1] + 3)
-        return 1 + outputs + min(0.01 * len(self.represents) + parameters, (0.5 + self.spatial) * smallest)
+            return float(gains.sum())
+        # A further expert's hyperparameters are tuned on these same rows, and each gains about a nat by that alone.
+        chance = outputs * (self.fitter.x.shape[1] + 3) if self.spatial else 0
+        stretches = self.fitter.stretches or Stretches(np.arange(len(gains)))
+        return float(gains.sum() - stretches.standard_error(gains) - chance)
 
     def _flaw(self, candidate: Candidate, forced: bool) -> str:
         if candidate.counts.min() < _SMALLEST_MODE:

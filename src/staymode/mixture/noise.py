@@ -1,6 +1,6 @@
 """A system's noise as one distribution: the same that was measured on the log is drawn in every simulated flight.
 
-    ε = σ · (scale · C z + bias + jolt),      z_t = ρ z_(t−1) + √(1 − ρ²) · N(0, I)
+    ε = σ · (scale · (C z + jolt) + bias),      z_t = ρ z_(t−1) + √(1 − ρ²) · N(0, I)
 
 σ and C are an expert's. `scale` and `bias` are unknowns of a world, and jolts are the log's own heavy tails.
 """
@@ -55,13 +55,9 @@ class Noise:
         normals, kept = rng.standard_normal((steps, *biases.shape)), self.persistence
         for step in range(1, steps if kept.any() else 0):
             normals[step] = kept * normals[step - 1] + np.sqrt(1 - kept**2) * normals[step]
-        shared = biases + self._jolts(normals.shape, rng)
-        return np.array(
-            [
-                normals @ np.linalg.cholesky(own.noise_covariance).T * scales[..., k] + shared * np.sqrt(own.noise)
-                for k, own in enumerate(self.experts)
-            ]
-        )
+        jolts, deviations = self._jolts(normals.shape, rng), np.sqrt([own.noise for own in self.experts])
+        mixed = [normals @ np.linalg.cholesky(own.correlation).T for own in self.experts]
+        return ((mixed + jolts) * np.moveaxis(scales, -1, 0)[:, None] + biases) * deviations[:, None, None]
 
     def _jolts(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         """A log shows only so many, so each stands for others somewhat larger and smaller, and of either sign."""
