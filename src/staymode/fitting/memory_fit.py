@@ -89,7 +89,9 @@ class Chain:
         )
         counts = {"too early in a run to have a past": depth < longest, "in or just after a jump": spoiled}
         set_aside = {why: int(marked.sum()) for why, marked in counts.items()}
-        return cls(data, y, options, longest, rows, replace(state_map, remembered=longest * width), set_aside)
+        return cls(
+            data, y, options, longest, rows, replace(state_map, remembered=longest * width, step_width=width), set_aside
+        )
 
     @cached_property
     def design(self) -> GateDesign:

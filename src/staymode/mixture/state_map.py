@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from jaxtyping import Float, Int
 
-from staymode.data import Floats, wrap_angle
+from staymode.data import Floats, Indices, wrap_angle
 from staymode.numerics import Array, Scalar, namespace, pytree, static
 
 NO_OWNER = -1
@@ -35,7 +35,8 @@ class Units:
 class StateMap:
     """Centres and scales of the inputs and outputs. `angles` lists the inputs that wrap.
 
-    The last `remembered` inputs are a system's memory, and the others are the present.
+    The last `remembered` inputs are a system's memory, `step_width` of them for each past step.
+    The others are the present.
     Each row of `products` lists three features whose product is a further feature.
     """
 
@@ -45,6 +46,7 @@ class StateMap:
     output_scale: Float[Array, " P"]
     angles: tuple[int, ...] = static(default=())
     remembered: int = static(default=0)
+    step_width: int = static(default=0)
     products: Int[Array, "_ 3"] = field(default_factory=lambda: np.empty((0, 3), np.int64))
 
     @classmethod
@@ -66,6 +68,10 @@ class StateMap:
     def increment_scale(self) -> Float[Array, " D"]:
         """The scaled change of state for one unit of an expert's output."""
         return self.output_scale / self.input_scale[: len(self.output_scale)]
+
+    def remembered_increments(self, state: int) -> Indices:
+        """The features that hold this state's past increments, latest first."""
+        return self.present + len(self.angles) + np.arange(state, self.remembered, max(self.step_width, 1))
 
     def units(self, columns: slice) -> Units:
         """Of these inputs."""

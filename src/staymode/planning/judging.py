@@ -15,6 +15,9 @@ from staymode.planning.waypoints import passing
 from staymode.problem import Reason, gate_spreads, in_another_mode, log_odds, route_axes
 from staymode.rollout import Policy, Setting, moments
 
+# In tolerances. A mean end this far off comes of flights that ran away, and aiming off would only follow them.
+_ASTRAY = 20.0
+
 
 def merit(plan: Plan) -> tuple[bool, bool, float]:
     """Keeping out of other modes comes first, then arriving, then the odds of staying."""
@@ -33,7 +36,11 @@ def judged(problem: Problem, method: str, draft: Draft, attempt: int) -> Plan:
             setting, policy, problem.delta, problem.seed, attempt=2 * attempt, tolerance=problem.arrival
         )
         end = setting.states.scaled(certificate.states[-1])
-        if last or problem.tolerances_away(end) < 0.5 or problem.tolerances_away(solution.states[-1]) > 0.5:
+        if (
+            last
+            or not 0.5 <= problem.tolerances_away(end) < _ASTRAY
+            or problem.tolerances_away(solution.states[-1]) > 0.5
+        ):
             break
         # Noise through curved dynamics, or across modes, moves the mean end. Aim off by as much.
         reference = objective.stages.reference.copy()

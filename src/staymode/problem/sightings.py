@@ -8,13 +8,12 @@ from jaxtyping import Bool
 
 from staymode.data import Floats, Indices, Mask
 from staymode.mixture import FLANK, UNSEEN, reach, room_for_a_patch
-from staymode.rollout import Flown, Setting
+from staymode.rollout import FAR_OUT, Flown, Setting, checks_along
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
 _OVERHANG = 0.05
 # Resolutions. A flight looks beside its path afresh each time it has gone this far, however many steps that takes.
 _LOOKS_EVERY = 0.4
-_MOST_CHECKS = 64
 
 
 class Sightings(NamedTuple):
@@ -97,8 +96,9 @@ def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats,
     if not (ground := setting.coverage.ground):
         return np.zeros(states.shape[:2], bool)
     located = setting.located(states, controls)
-    lengths = np.linalg.norm(np.diff(located, axis=0, append=located[-1:]), axis=2).max(axis=1)
-    step, firsts, on_the_way = _along(np.ceil(3 * lengths).clip(1, _MOST_CHECKS).astype(int), states, moves)
+    within = (np.abs(located * ground.resolution) < FAR_OUT).all(axis=2)
+    counts = [checks_along(located[t : t + 2], within[t] & within[t + 1], 3) for t in range(len(states) - 1)]
+    step, firsts, on_the_way = _along(np.array([*counts, 1]), states, moves)
     points = setting.located(on_the_way, controls[step])
     covered = ground.covers(points) & ground.covers(points + _aside(located, rng)[step])
     return np.logical_or.reduceat(~covered, firsts)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from staymode.data import Floats, Indices
+from staymode.data import Floats, Indices, Mask
 from staymode.gp import Draws
 from staymode.mixture import log_probabilities, scores
 from staymode.numerics import Array, compiled
@@ -23,6 +23,8 @@ BATCH = 512
 BLUR = 0.04
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
+# A scaled state this far out has failed for being beyond the data, so the way there needn't be checked finely.
+FAR_OUT = 1.5
 _PROBES = 8
 
 
@@ -141,14 +143,19 @@ def _leaving(
 ) -> tuple[Floats, int]:
     """How far along the step the gate first favours another mode, and the points checked. `values` are at its start."""
     states, controls, after = step
-    moves = dynamics.gate_points(after, controls) - dynamics.gate_points(states, controls)
-    length = np.nan_to_num(np.linalg.norm(moves / finest, axis=1).max(), posinf=_MOST_CHECKS)
-    checks = int(np.clip(np.ceil(_CHECKS_PER_RESOLUTION * length), 1, _MOST_CHECKS))
+    ends = np.array([dynamics.gate_points(own, controls) for own in (states, after)])
+    checks = checks_along(ends / finest, (np.abs(ends) < FAR_OUT).all(axis=(0, 2)), _CHECKS_PER_RESOLUTION)
     along = np.arange(checks)[:, None] / checks
     if checks > 1:
         later = [dynamics.gate_points(states + share * (after - states), controls) for share in along[1:]]
         values = np.concatenate([values, gating(np.array(later))])
     return np.where(dynamics.desired[scores(values).argmax(axis=2)], np.inf, along).min(axis=0), checks
+
+
+def checks_along(ends: Floats, counted: Mask, density: float) -> int:
+    """The points to check on a step between (2, S, ·) `ends`, at this `density` on the longest that is `counted`."""
+    longest = np.linalg.norm(ends[1, counted] - ends[0, counted], axis=1).max(initial=0)
+    return int(np.clip(np.ceil(density * longest), 1, _MOST_CHECKS))
 
 
 def _finest(setting: Setting) -> Floats:

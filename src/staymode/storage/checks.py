@@ -138,6 +138,7 @@ def _memory(model: Model) -> None:
     require(
         state_map.remembered == mixture.history * len(names.state + names.control), "the memory isn't the history's"
     )
+    require(state_map.step_width * mixture.history == state_map.remembered, "the memory's steps have the wrong width")
     shapes(state_map, products=(None, 3))
     _within(
         "a product's factor",

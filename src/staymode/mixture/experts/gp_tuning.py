@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from staymode.data import Floats, Indices, as_rows
+from staymode.data import Floats, Indices, Mask, as_rows
 from staymode.gp import Basis, SparseGP, choose_inducing, regression
 from staymode.mixture.cleaning import rounding_variance
 from staymode.mixture.expert import NOISE_FLOOR
@@ -19,6 +19,8 @@ from staymode.numerics import bucket, minimise
 MOST_INDUCING = 256
 # A lengthscale at which the kernel is blind to a feature. Memory and products enter through the linear mean alone.
 _BLIND = 1e4
+# The share of a feature's variance that others may leave unexplained, if it is to count as their copy.
+_ALL_BUT_EXACT = 3e-4
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class GPTuner:
         self.x, self.y, self.state_map, self.small, self._lone = x, y, state_map, small, lone
         self._blind = state_map.owners == NO_OWNER
         self._is_place = np.isin(state_map.owners, np.setdiff1d(places, state_map.angles))
+        self._redundant = _given_by_rates(x, state_map, places)
         # Whole numbers that a line fits exactly were never rounded.
         rounding = [rounding_variance(column) for column in y.T]
         self.noise_floor = NOISE_FLOOR + np.minimum(rounding, self.linear_residual(np.ones(len(x))) - NOISE_FLOOR)
@@ -188,9 +191,27 @@ class GPTuner:
             columns.append([np.broadcast_to(value, size) for value in row])
         centres, precisions, frozen, starts = np.hstack(columns)
         frozen[:inputs] = np.maximum(frozen[:inputs], self._blind)
-        terms = 1.0 * np.append(prior.mean != "zero", self._blind | (prior.mean == "linear"))
+        terms = 1.0 * np.append(prior.mean != "zero", (self._blind | (prior.mean == "linear")) & ~self._redundant)
         floor = self.noise_floor * ("noise_variance" not in prior.frozen)
         return _Hyperprior(centres, precisions, frozen, floor, shortest, terms), starts
+
+
+def _given_by_rates(x: Floats, state_map: StateMap, places: Sequence[int]) -> Mask:
+    """The features that are past increments of a place whose speed is logged too, all but exactly.
+
+    The log can't tell such weights apart from the speed's. Any would fit it, and most would make a flight run away.
+    """
+    redundant, rates = np.zeros(x.shape[1], bool), np.setdiff1d(range(len(state_map.output_scale)), places).tolist()
+    if not (state_map.remembered and rates and len(x)):
+        return redundant
+    design = np.column_stack([np.ones(len(x)), x[:, rates], *(x[:, state_map.remembered_increments(i)] for i in rates)])
+    for columns in map(state_map.remembered_increments, places):
+        latest, weights = x[:, columns[:1]], np.ones((1, len(x)))
+        # A few jolts would hide it, so the line is fitted again to the closer half of the rows.
+        errors = linear_fit(design, latest, weights)[0][..., 0]
+        errors = linear_fit(design, latest, weights * (errors <= np.median(errors)))[0]
+        redundant[columns] = np.median(errors) < _ALL_BUT_EXACT * latest.var()
+    return redundant
 
 
 def linear_fit(design: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
