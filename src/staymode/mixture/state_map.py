@@ -95,20 +95,25 @@ class StateMap:
         return (y - self.output_centre) / self.output_scale
 
     def embed(self, scaled: Float[Array, "*N I"]) -> Float[Array, "*N F"]:
-        """What the GPs see: the present with each angle as its cosine, the sines, the memory, and the products.
+        """What the experts see: the `embedded_present`, the memory, and the products.
 
-        Inputs without their memory give the first two of those, which are all that the gate uses.
+        Inputs without their memory give the first alone.
         """
         if not self.angles and not len(self.products):
             return scaled
-        xp = namespace(scaled)
-        now, memory = scaled[..., : self.present], scaled[..., self.present :]
-        wraps = np.isin(np.arange(self.present), self.angles)
-        sines = xp.sin(np.pi * now[..., np.array(self.angles, dtype=int)])
-        features = xp.concatenate([xp.where(wraps, xp.cos(np.pi * now), now), sines, memory], axis=-1)
+        xp, memory = namespace(scaled), scaled[..., self.present :]
+        features = xp.concatenate([self.embedded_present(scaled[..., : self.present]), memory], axis=-1)
         if memory.shape[-1] < self.remembered or not len(self.products):
             return features
         return xp.concatenate([features, multiplied(features, self.products)], axis=-1)
+
+    def embedded_present(self, now: Float[Array, "*N I"]) -> Float[Array, "*N F"]:
+        """The scaled present with each angle as its cosine, and then the sines. The gate sees some of these."""
+        if not self.angles:
+            return now
+        xp, wraps = namespace(now), (np.arange(self.present)[:, None] == self.angles).any(axis=1)
+        sines = xp.sin(np.pi * now[..., np.array(self.angles)])
+        return xp.concatenate([xp.where(wraps, xp.cos(np.pi * now), now), sines], axis=-1)
 
     def features(self, x: Float[Array, "*N I"]) -> Float[Array, "*N F"]:
         return self.embed(self.inputs(x))

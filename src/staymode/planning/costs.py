@@ -54,7 +54,7 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
     exposure = jnp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
     terms = objective.risk * exposure * softplus(-log_odds)
     if (covered := objective.covered) is not None:
-        located = dynamics.features(state + _ALONG[:, None] * (after - state), control)[..., covered.columns]
+        located = dynamics.present(state + _ALONG[:, None] * (after - state), control)[..., covered.columns]
         unseen = unseen_odds(located / covered.resolution, stages.anchors[:, None]).ravel()
         terms += objective.coverage * exposure * softplus(unseen)
     terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2

@@ -15,7 +15,7 @@ from staymode.rollout import Dynamics, Field, Setting
 
 UserCost = Callable[[Array, Array], Array]
 
-# The sides of the log's hull that the solver holds. They come deepest cut first.
+# The sides of the log's hull that the solver holds.
 SIDES = 192
 # Against a unit weight on controls, this keeps a lagging system's controls from swinging to and fro to cancel its lag.
 _STEADINESS = 1.0

@@ -42,14 +42,21 @@ class Dynamics:
         return (self.modes == np.arange(self.gate.classes)[:, None]).any(axis=1)
 
     def features(self, states: Float[Array, "*N X"], controls: Float[Array, "*N U"]) -> Float[Array, "*N F"]:
-        """What the experts see of full states. Logged states give only the first features, which the gate sees."""
-        xp, size = namespace(states, controls, self.context), self.state_dim
-        context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
-        memory = states[..., size : size + self.state_map.remembered]
-        return self.state_map.embed(xp.concatenate([states[..., :size], controls, context, memory], axis=-1))
+        """What the experts see of full states."""
+        memory = states[..., self.state_dim :][..., : self.state_map.remembered]
+        return self.state_map.embed(self._inputs(states[..., : self.state_dim], controls, memory))
 
     def gate_points(self, states: Float[Array, "*N X"], controls: Float[Array, "*N U"]) -> Float[Array, "*N G"]:
-        return self.features(states[..., : self.state_dim], controls)[..., self.gate.columns]
+        return self.present(states[..., : self.state_dim], controls)[..., self.gate.columns]
+
+    def present(self, states: Float[Array, "*N D"], controls: Float[Array, "*N U"]) -> Float[Array, "*N F"]:
+        """The first of the `features`, which need no memory. Places are among them."""
+        return self.state_map.embedded_present(self._inputs(states, controls))
+
+    def _inputs(self, states: Array, controls: Array, *rest: Array) -> Array:
+        xp = namespace(states, controls, self.context)
+        context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
+        return xp.concatenate([states, controls, context, *rest], axis=-1)
 
     def gate_slopes(self, states: Float[Array, "N D"]) -> Float[Array, "N G D"]:
         """∂(gate's features)/∂state: (N, G, D). A feature is a state, an angle's cosine or sine, or no state's."""
@@ -67,9 +74,7 @@ class Dynamics:
         self, states: Float[Array, "*N D"], controls: Float[Array, "*N U"], after: Float[Array, "*N D"]
     ) -> Float[Array, "*N _"]:
         """Steps as the log's hull sees them: the inputs, and then the increment."""
-        xp = namespace(states, controls, self.context)
-        context = xp.broadcast_to(self.context, (*states.shape[:-1], len(self.context)))
-        return xp.concatenate([states, controls, context, after - states], axis=-1)
+        return self._inputs(states, controls, after - states)
 
     def moved(
         self, full: Float[Array, "*N X"], controls: Float[Array, "*N U"], after: Float[Array, "*N D"]

@@ -243,7 +243,7 @@ class Setting:
         """The same, as the rows that vouch for the ground see them."""
         held = self.at_rest if controls is None else controls
         return self.reach.located(
-            self.host.features(states, np.broadcast_to(held, (*states.shape[:-1], held.shape[-1])))
+            self.host.present(states, np.broadcast_to(held, (*states.shape[:-1], held.shape[-1])))
         )
 
     def user_states(self, scaled: Floats) -> Floats:

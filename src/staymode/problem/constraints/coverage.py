@@ -17,8 +17,9 @@ from staymode.rollout import fly
 
 # The share of flights, at either extreme, whose increment in a step may be a jolt.
 _JOLTED = 0.05
-# A plan keeps inside the hull by so many times as far as a batch of its flights strays outwards.
-_SPARE = 1.3
+# A plan keeps inside the hull by so many times as far as a batch of its flights strays outwards, up to the second
+# in deviations of the logged steps. A poor draft's flights stray so far that nothing would be left of the hull.
+_SPARE, _MOST_SPARED = 1.3, 0.4
 _NEIGHBOURING_STEPS = 5
 # The risk that a step is charged for passing a side of the hull by one deviation of the logged steps.
 _RISK_OF_PASSING = 0.1
@@ -91,10 +92,14 @@ class WithinHull(ChanceConstraint):
         scatter = maximum_filter1d(strays, _NEIGHBOURING_STEPS, axis=0)
         # A plan has to begin and end standing still, so no side is drawn in past that.
         at_rest = self._room(setting.origin, setting.control_before, setting.origin).clip(0)
-        bounds = bounds - np.minimum(_SPARE * scatter, at_rest)
+        drawn_in = np.minimum(_SPARE * scatter, at_rest.clip(max=_MOST_SPARED))
+        # The solver holds only so many sides: those nearest to this path, and then the ones that cut deepest.
+        nearest = np.argsort((planned - drawn_in).min(axis=0))[: 3 * SIDES // 4]
+        held = np.append(nearest, np.setdiff1d(np.arange(len(normals)), nearest))[:SIDES]
+        normals, bounds = normals[held], (bounds - drawn_in)[:, held]
         assert objective.covered is not None
-        objective = replace(objective, covered=replace(objective.covered, normals=pad(normals[:SIDES], SIDES)))
-        return replace(objective.staged(bounds=pad(bounds.T[:SIDES], SIDES).T), hull=multiplier * _RISK_OF_PASSING)
+        objective = replace(objective, covered=replace(objective.covered, normals=pad(normals, SIDES)))
+        return replace(objective.staged(bounds=pad(bounds.T, SIDES).T), hull=multiplier * _RISK_OF_PASSING)
 
     def advice(self, flights: Flights) -> str:
         schema, hull = self.setting.model.schema, self.setting.coverage.hull
