@@ -149,23 +149,11 @@ def uncertainty(args):
 
 
 def emps(args):
-    columns = {"state": "q_meas", "control": "u_in", "time": "time_exp", "dt": 0.02}
-    data, test = (sm.read_logs(data_folder() / "emps" / f"{name}.csv", **columns) for name in ("train", "test"))
-    steps, firsts = 25, range(20, len(test) - 25, 7)
-    ends = test.next_states[np.array(firsts) + steps - 1, 0]
-
-    def error(forecast):
-        moves = (forecast(test.increments[:i], test.controls[:i], test.controls[i : i + steps]).sum() for i in firsts)
-        return np.nan_to_num(np.sqrt(np.mean((test.states[firsts, 0] + list(moves) - ends) ** 2)), nan=np.inf)
-
-    model, logged = sm.fit(data), (data.increments, data.controls)
-    ours = [
-        sm.roll_out(model, test.states[i], test.controls[i : i + steps], past=test[:i]).states[-1, 0] for i in firsts
-    ]
-    with np.errstate(all="ignore"):
-        polynomial = min(error(drive.narx(*logged, *each)) for each in product((1, 2, 3), (1, 2, 4)))
-    neural = min(error(drive.state_space(*logged, *each)) for each in product((4, 16), (0, 1)))
-    row = np.sqrt(np.mean((ours - ends) ** 2)), polynomial, neural
+    data, test = drive.emps_logs(data_folder())
+    logged = data.increments, data.controls
+    polynomial = min(drive.error(drive.narx(*logged, *each), test) for each in product((1, 2, 3), (1, 2, 4)))
+    neural = min(drive.error(drive.state_space(*logged, *each), test) for each in product((4, 16), (0, 1)))
+    row = drive.our_error(sm.fit(data), test), polynomial, neural
     table("EMPS, RMSE 0.5 s ahead", ("staymode", "SysIdentPy, best of 9", "jax-sysid, best of 4"), [row])
 
 

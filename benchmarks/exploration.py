@@ -16,7 +16,7 @@ from common import run_parts, table
 import staymode as sm
 
 # The explorer was tuned on seeds under 2000, and the worlds that they give.
-FIRST_SEED, SEEDS = 3000, 20
+FIRST_SEED, SEEDS = 4000, 20
 FOLDER = Path("build/exploration")
 HEADER = ("Certified", "Episodes", "Steps", "Off-mode steps", "CPU seconds", "Flights that stay: mean, worst", "Broken")
 

@@ -1,6 +1,6 @@
 """Seeded systems with a known truth, each taken from its log to a fit, a plan and true flights.
 
-    python benchmarks/proving_ground.py [vehicles] [cases] [promises] [--first-seed 2000] [--count 100] [--only NAME]
+    python benchmarks/proving_ground.py [vehicles] [cases] [promises] [--first-seed 4000] [--count 100] [--only NAME]
 
 Seeds under 2,000 are for tuning. Figures are reported from the others.
 """
@@ -93,7 +93,7 @@ def main():
     parts = {part.__name__: part for part in (vehicles, cases, promises)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{' or '.join(parts)}; by default all")
-    parser.add_argument("--first-seed", type=int, default=2000)
+    parser.add_argument("--first-seed", type=int, default=4000)
     parser.add_argument(
         "--count",
         type=int,

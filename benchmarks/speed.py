@@ -1,6 +1,6 @@
 """The time and memory of every feature, and the peers', in one run. The peers need the bench extra.
 
-    python benchmarks/speed.py [--seed N] [features] [scale] [horizons] [systems] [reading] [gp_peers] [mpc_peer]
+    python benchmarks/speed.py [--seed N] [PART ...]
 
 Inputs are drawn from a fresh seed. Linux and macOS only.
 """
@@ -15,7 +15,11 @@ PARTS = {
     "scale": "grid",
     "horizons": "grid",
     "systems": "grid",
+    "vehicles": "grid",
+    "release": "grid",
     "reading": "reading",
+    "formats": "formats",
+    "fit_peers": "fit_peers",
     "gp_peers": "gp_peers",
     "mpc_peer": "mpc_peer",
 }
@@ -23,7 +27,7 @@ PARTS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="all of them by default")
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)}; by default all")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="to repeat a run")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

@@ -38,16 +38,24 @@ def main():
     import staymode as sm
     from staymode import envs
 
-    room = envs.three_mode_room()
+    room = envs.room1()
     model = sm.fit(transitions(room, 1500)).update(transitions(room, 100, 1))
-    plan = sm.plan(model, room.start, room.target, desired=room.allowed, method="geodesic", feedback=True)
+    plan = sm.plan(model, room.start, room.target, method="geodesic", feedback=True)
     print(plan.reason or "certified")
-    print(sm.certify(model, room.start, plan.controller(), desired=room.allowed).reason or "certified")
+    sm.fit(transitions(envs.three_mode_room(), 300), 3)
+    print(sm.certify(model, room.start, plan.controller()).reason or "certified")
     sm.roll_out(model, room.start, plan.controls, propagation="moment")
 
     vehicle = next(own for seed in range(100) if (own := random_vehicle(seed)).wheeled and own.dt >= 0.2)
-    model = sm.fit(vehicle.log(0))
-    plan = sm.plan(model, *vehicle.task(), feedback=True, avoid=[sm.Ball([2.8, 2.8], 0.1)])
+    model, start = sm.fit(vehicle.log(0)), vehicle.task()[0]
+    plan = sm.plan(
+        model,
+        start,
+        {"x": start[0] + np.cos(start[2]) / 2, "y": start[1] + np.sin(start[2]) / 2},
+        20,
+        feedback=True,
+        avoid=[sm.Ball([2.8, 2.8], 0.1)],
+    )
     print(plan.reason or "certified")
     print(sm.MPC(model, plan).act(plan.states[0]).status)
     try:

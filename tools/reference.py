@@ -10,7 +10,7 @@ import staymode as sm
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 SECTIONS = {
     "Data": ("data", "logs", "errors"),
-    "Models": ("model", "fitting"),
+    "Models": ("model", "mixture"),
     "Obstacles and constraints": ("obstacles",),
     "Planning": ("planning",),
     "Certificates and roll-outs": ("certificate", "problem", "rollout"),

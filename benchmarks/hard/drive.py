@@ -5,6 +5,37 @@ import io
 
 import numpy as np
 
+import staymode as sm
+
+AHEAD = 25
+
+
+def emps_logs(folder):
+    columns = {"state": "q_meas", "control": "u_in", "time": "time_exp", "dt": 0.02}
+    return [sm.read_logs(folder / "emps" / f"{name}.csv", **columns) for name in ("train", "test")]
+
+
+def _rmse(end_from, test):
+    firsts = np.arange(20, len(test) - AHEAD, 7)
+    with np.errstate(all="ignore"):
+        misses = np.array([end_from(i) for i in firsts]) - test.next_states[firsts + AHEAD - 1, 0]
+        return np.nan_to_num(np.sqrt(np.mean(misses**2)), nan=np.inf)
+
+
+def error(forecast, test):
+    """A peer's RMSE half a second ahead."""
+    controls = test.controls
+    return _rmse(
+        lambda i: test.states[i, 0] + forecast(test.increments[:i], controls[:i], controls[i : i + AHEAD]).sum(), test
+    )
+
+
+def our_error(model, test):
+    controls = test.controls
+    return _rmse(
+        lambda i: sm.roll_out(model, test.states[i], controls[i : i + AHEAD], past=test[:i]).states[-1, 0], test
+    )
+
 
 def narx(increments, commands, degree, lags):
     """SysIdentPy's polynomial NARX model, with its terms chosen by FROLS and AIC."""

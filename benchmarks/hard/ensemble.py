@@ -22,6 +22,12 @@ class Ensemble:
         return mean, -12 + softplus(13 - softplus(1 - log_variance))
 
     def fit(self, x, y):
+        for _ in self.training(x, y):
+            pass
+        return self
+
+    def training(self, x, y):
+        """Yields at each check, when `predict` uses the best weights so far."""
         torch.manual_seed(self.seed)
         self.units = x.mean(axis=0), x.std(axis=0), y.mean(axis=0), y.std(axis=0)
         x, y = (torch.tensor((a - a.mean(axis=0)) / a.std(axis=0), dtype=torch.float32) for a in (x, y))
@@ -30,6 +36,7 @@ class Ensemble:
             ((torch.randn(MEMBERS, a, b) / (2 * a**0.5)).requires_grad_(), torch.zeros(MEMBERS, 1, b).requires_grad_())
             for a, b in pairwise([x.shape[1], *self.hidden, 2 * y.shape[1]])
         ]
+        training = self.layers
         weights = [array for layer in self.layers for array in layer]
         optimiser = torch.optim.AdamW(weights, self.rate, weight_decay=self.decay, fused=True)
         best, lowest = [array.detach().clone() for array in weights], torch.full((MEMBERS,), torch.inf)
@@ -51,8 +58,9 @@ class Ensemble:
             if stalled == PATIENCE:
                 stalled, cuts = 0, cuts + 1
                 optimiser.param_groups[0]["lr"] *= 0.3
-        self.layers, self.held_out_error = list(zip(best[::2], best[1::2])), float(lowest.mean())
-        return self
+            self.layers = list(zip(best[::2], best[1::2]))
+            yield True
+            self.layers = training if cuts <= CUTS else self.layers
 
     def predict(self, x):
         """The mean and standard deviation."""

@@ -13,9 +13,7 @@ from staymode.catalogue import schema_of
 METHODS = "inference", "energy", "geodesic"
 WORLDS = {
     "Room 1": lambda seed: envs.room1(),
-    "three modes": lambda seed: envs.three_mode_room(),
     "five modes": lambda seed: five_mode_room(),
-    "6 states": lambda seed: envs.LinearSystem(6, 2, seed),
     "12 states": lambda seed: envs.LinearSystem(12, 4, seed),
 }
 
@@ -110,9 +108,11 @@ def _call(job, case):
 def measure(job, settings):
     """The first call's seconds, the median of up to five later calls', and the process's peak memory."""
     case = Case(**settings)
-    call = _call(job, case)
+    return first_and_warm(_call(job, case), case.horizon if job == "MPC step" else 1)
+
+
+def first_and_warm(call, steps=1):
     first, later = timed(call)[1], []
-    while len(later) < 5 and sum(later) < 2:
+    while len(later) < 5 and sum(later) < 1:
         later.append(timed(call)[1])
-    steps = case.horizon if job == "MPC step" else 1
     return first / steps, np.median(later) / steps, peak_megabytes()

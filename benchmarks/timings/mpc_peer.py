@@ -1,112 +1,125 @@
-"""An MPC step beside CasADi with IPOPT, on the same model, cost and first guess."""
+"""An MPC step beside CasADi's solvers and MPPI, on the same model, cost and first guess.
 
-import casadi as ca
+Every problem that our MPC meets in true flights is handed to each peer, and all answers are costed by one function. We
+are charged for the whole of `act`, and a peer only for its solve, with its first guess already rolled out.
+"""
+
+import tempfile
+from contextlib import chdir
+from functools import partial
+from unittest.mock import patch
+
+import jax
 import numpy as np
 from common import table, timed
-from control import blown, controller_for, fly
+from control import blown, fly
+from ground.vehicles import Fleet, Vehicle
+from worlds import five_mode_room, transitions
 
+import staymode as sm
 from staymode import envs
-from staymode.control import mpc
+from staymode.control.replanning import Replanner
+from staymode.numerics import numerical
+from staymode.planning.costs import step_costs
+from timings import casadi_mpc
 
 
-def _casadi_solver(dynamics, objective, steps):
-    """The same model and cost by multiple shooting, with IPOPT warm-started as its documentation advises.
+def _in_room(room, seed):
+    model = sm.fit(transitions(room, 4000, seed))
+    controller = sm.MPC(model, sm.plan(model, room.start, room.target))
+    return controller, lambda: [took for own in (seed, seed + 1) for took in fly(blown(room, own), controller, own)[1]]
 
-    It uses exact Hessians: with its limited-memory ones it is far slower here.
-    """
 
-    def basis(gp, x):
-        b = gp.basis
-        inducing, x_scaled = b.inducing / b.lengthscales, x / ca.repmat(b.lengthscales, 1, x.shape[1])
-        squares = ca.repmat((inducing**2).sum(1), 1, x.shape[1]) + ca.repmat(ca.sum1(x_scaled**2), b.size, 1)
-        return ca.exp(ca.DM(inducing) @ x_scaled - 0.5 * squares), inducing, x_scaled
+def _drone(seed):
+    drone = Vehicle(dimensions=3, lag=0.3, delay=0.25, tracker_noise=0.005)
+    model, (start, target) = sm.fit(drone.log(seed)), drone.task()
+    controller = sm.MPC(model, sm.plan(model, start, target, feedback=True))
 
-    expert, gate, size = dynamics.experts[0].gp, dynamics.gate.gp, len(dynamics.gate.gp.basis.active)
-    unknowns = ca.MX.sym("z", 4, steps)
-    states, controls = unknowns[:2, :], unknowns[2:, :]
-    given = ca.MX.sym("p", 9, steps)  # each step's start, reference, rest, offset and tracking weight
-    care = given[8, :] > 0
-    before = ca.horzcat(given[:2, 0], states[:, :-1])
-    inputs, slots = ca.vertcat(before, controls), expert.basis.size
-    smooth = ca.DM(expert.mean[:, :slots] @ expert.basis.whitener) @ basis(expert, inputs)[0]
-    change = smooth + ca.DM(expert.mean[:, slots:]) @ ca.vertcat(ca.DM.ones(1, steps), inputs)
-    shift = dynamics.state_map.output_centre / dynamics.state_map.input_scale[:2]
-    defects = (
-        before
-        + ca.diag(dynamics.state_map.increment_scale) @ change
-        + ca.repmat(shift, 1, steps)
-        + given[6:8, :]
-        - states
-    )
+    def flight():
+        fleet, seconds = Fleet(drone, start[None], np.random.default_rng(seed)), []
+        state = fleet.measure()[0]
+        controller.reset()
+        for _ in range(controller.steps):
+            action, took = timed(controller.act, state)
+            state = fleet.advance(action.control, drone.dt)[0]
+            seconds.append(took)
+        return seconds
 
-    whitener, lengthscales = gate.basis.whitener, gate.basis.lengthscales
-    weights, root = gate.mean[0, :size] @ whitener, gate.root[0, :size, :size].T @ whitener
-    curvature = ca.DM(root.T @ root - gate.signal_variance[0] * whitener.T @ whitener)
-    exposure = ca.sqrt(0.1 + ca.sum1((ca.diag(1 / lengthscales) @ (states - before)) ** 2))
-    cost = ca.sum2(given[8, :] * ca.sum1((states - given[2:4, :]) ** 2)) + ca.sumsqr(controls - given[4:6, :])
-    for along in (0.25, 0.5, 0.75, 1.0):
-        cross, inducing, scaled = basis(gate, before + along * (states - before))
-        mean = ca.DM(weights).T @ cross
-        slope = ca.diag(1 / lengthscales) @ (ca.DM(inducing.T * weights) @ cross - scaled * ca.repmat(mean, 2, 1))
-        variance = gate.signal_variance[0] + ca.sum1(cross * (curvature @ cross))
-        variance += ca.sum1(slope * (ca.DM(objective.stages.spreads[0]) @ slope))
-        risk = -ca.log(0.5 + 0.5 * ca.erf(mean / ca.sqrt(2 * (1 + variance))) + 1e-300)
-        cost += objective.risk * ca.sum2(care * exposure * risk) / 4
-    problem = {"x": ca.vec(unknowns), "p": ca.vec(given), "f": cost, "g": ca.vec(defects)}
-    ipopt = {"print_level": 0, "sb": "yes", "tol": 1e-2, "warm_start_init_point": "yes", "mu_init": 1e-4}
-    ipopt |= {f"warm_start_{name}_push": 1e-6 for name in ("bound", "mult_bound", "slack_bound")}
-    return ca.nlpsol("mpc", "ipopt", problem, {"print_time": False, "ipopt": ipopt})
+    return controller, flight
+
+
+def path_costs(dynamics, objective, full, controls):
+    """Of (T, S, U) controls."""
+
+    def step(states, now):
+        after = dynamics.step(states, now[0]) + now[1]
+        seen = jax.numpy.hstack([states[:, : dynamics.state_dim], now[0], after]), states[:, dynamics.state_dim :]
+        return dynamics.moved(states, now[0], after), seen
+
+    seen = jax.lax.scan(step, jax.numpy.tile(full, (controls.shape[1], 1)), (controls, objective.stages.offsets))[1]
+    return jax.vmap(step_costs, (None, None, 1, 1))(dynamics, objective, *seen).sum(axis=1)
+
+
+def _mppi(costs, limits, samples, spread):
+    """One compiled round (Williams et al., 2017), with the temperature set by the spread of the costs."""
+
+    @jax.jit
+    def improve(full, guess, ahead, noise):
+        tried = (guess[:, None] + noise).clip(*limits)
+        own = costs(full, tried, ahead)
+        return jax.nn.softmax((own.min() - own) / (0.05 * own.std() + 1e-12)) @ tried
+
+    def prepare(full, guess, ahead):
+        noise = spread * np.random.default_rng(0).standard_normal((len(guess), samples, guess.shape[1]))
+        noise[:, 0] = 0
+        return partial(lambda *given: np.array(improve(*given)), *jax.device_put((full, guess, ahead, noise)))
+
+    return prepare
+
+
+@numerical
+def _rows(controller, flights, solvers):
+    problems, solve = [], Replanner.solve
+
+    def recording(replanner, *problem):
+        answer = solve(replanner, *problem)
+        problems.append((problem[:3], answer[0]))
+        return answer
+
+    with patch.object(Replanner, "solve", recording):
+        flights()
+    dynamics, objective = controller._setting.host, controller._replanner.lean
+
+    @jax.jit
+    def costs(full, controls, ahead):
+        return path_costs(jax.device_put(dynamics), ahead.posed(jax.device_put(objective)), full, controls)
+
+    def row(name, prepare):
+        calls = [prepare(*problem) for problem, _ in problems]
+        calls[0]()
+        answers, seconds = zip(*map(timed, calls))
+        both = [
+            costs(full, np.stack([theirs, ours], 1), ahead)
+            for ((full, _, ahead), ours), theirs in zip(problems, answers)
+        ]
+        ratios = np.nan_to_num(np.divide(*np.transpose(both)), nan=np.inf)
+        return name, 1e3 * np.median(seconds), np.median(seconds) / our_seconds, *np.quantile(ratios, [0.5, 0.9])
+
+    our_seconds = np.median(flights())
+    yield "staymode", 1e3 * our_seconds, 1.0, 1.0, 1.0
+    for name in solvers:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            yield row(f"CasADi, {name}", casadi_mpc.solver_for(dynamics, objective, controller.horizon, name))
+    for samples in (64, 1024) if solvers else ():
+        tried = (
+            row(f"MPPI, {samples} samples", _mppi(costs, objective.control_limits, samples, own))
+            for own in (0.01, 0.05)
+        )
+        yield min(tried, key=lambda cells: cells[3])
 
 
 def mpc_peer(seed):
-    """Every problem that our MPC solves in two flights is handed to IPOPT too, with the same first guess."""
-    room, seeds = envs.room1(), (seed, seed + 1)
-    controller, calls, solve = controller_for(room, seed), [], mpc.solve
-
-    def recording(dynamics, objective, here, guess, *rest):
-        solution = solve(dynamics, objective, here, guess, *rest)
-        calls.append((objective, here, guess, solution.cost))
-        return solution
-
-    ours = [took for each in seeds for took in fly(blown(room, each), controller, each)[1]]
-    mpc.solve = recording
-    for each in seeds:
-        fly(blown(room, each), controller, each)
-    mpc.solve = solve
-
-    def rows():
-        yield "staymode", 1e3 * np.median(ours), 1.0, 1.0
-        solver = _casadi_solver(controller._setting.host, calls[0][0], 20)
-        seconds, ratios, multipliers = [], [], {}
-        for objective, here, guess, cost in calls:
-            stages = objective.stages
-            given = np.column_stack(
-                [
-                    np.tile(here, (20, 1)),
-                    stages.reference,
-                    stages.rest,
-                    stages.offsets,
-                    stages.tracking[:, 0, 0],
-                ]
-            )
-            low, high = (
-                np.hstack([stages.state_limits[:, side], np.tile(objective.control_limits[side], (20, 1))]).ravel()
-                for side in (0, 1)
-            )
-            first = np.hstack([stages.reference, guess]).ravel()
-            found, took = timed(solver, x0=first, p=given.ravel(), lbx=low, ubx=high, lbg=0, ubg=0, **multipliers)
-            multipliers = {"lam_x0": found["lam_x"], "lam_g0": found["lam_g"]}
-            seconds.append(took)
-            ratios.append(float(found["f"]) / cost)
-        yield (
-            "CasADi with IPOPT",
-            1e3 * np.median(seconds),
-            np.median(seconds) / np.median(ours),
-            np.median(ratios),
-        )
-
-    table(
-        "One MPC step in Room 1, horizon 20",
-        ("Solver", "Median ms", "Times ours", "Cost reached, over ours"),
-        rows(),
-    )
+    header = "Solver", "Median ms", "Times ours", "Cost over ours: median", "90th percentile"
+    table("One MPC step in Room 1, horizon 20", header, _rows(*_in_room(envs.room1(), seed), casadi_mpc.SOLVERS))
+    table("In a room of five modes", header, _rows(*_in_room(five_mode_room(), seed), ()))
+    table("For a 3-D drone with memory", header, _rows(*_drone(seed), casadi_mpc.SOLVERS))

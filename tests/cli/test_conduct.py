@@ -127,9 +127,10 @@ def test_help_has_examples_and_imports_nothing_heavy():
 
 
 def test_commands_fill_the_cache_by_default(run, tmp_path):
-    Path("places.csv").write_text("x,y\n0,0\n")
-    command = [sys.executable, "-m", "staymode", "predict", "model.npz", "places.csv", "--json"]
-    subprocess.run(command, env=os.environ | {"STAYMODE_CACHE": str(tmp_path / "cache")}, check=True)
+    Path("still.csv").write_text("vx,vy\n0,0\n")
+    command = [sys.executable, "-m", "staymode", "certify", "model.npz", "still.csv", "--start=-1,-1"]
+    done = subprocess.run(command, env=os.environ | {"STAYMODE_CACHE": str(tmp_path / "cache")})
+    assert done.returncode in (0, 3)
     assert {entry.name[-5:] for entry in (tmp_path / "cache").iterdir()} == {"cache", "trace"}
 
 

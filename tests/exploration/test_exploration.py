@@ -163,3 +163,11 @@ def test_an_unsupported_environment_is_explained(change, cause):
     vars(env).update(change)
     with pytest.raises(sm.InputError, match=cause):
         sm.explore(env, DATA, ROOM.target)
+
+
+def test_the_plan_that_exploring_finds_pays_the_users_cost():
+    calm = envs.Room(envs.room1().airs[:1], (0, 0), (-2, 0))
+    data = sm.Transitions(*calm.sample_near_start(120))
+    plain, costed = (sm.explore(calm, data, calm.target, cost=own) for own in (None, lambda x, u: (x[0] + 2) ** 2))
+    assert plain.certified and costed.certified
+    assert costed.plan.states[:, 0].mean() < plain.plan.states[:, 0].mean() - 0.2

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ground.mission_cases import lagging_vehicle
 from hard.systems import drag_room, walker_log
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ import staymode as sm
 from staymode.fitting.discriminant import discriminant
 from staymode.fitting.regimes import two_laws
 from staymode.fitting.structure import Structure
+from staymode.mixture.experts import gp_tuning
 from staymode.mixture.state_map import multiplied, sign_of
 
 
@@ -108,9 +110,14 @@ def test_a_drive_with_dry_friction_is_forecast_half_a_second_ahead(outside_data)
     assert np.sqrt(np.mean((ends - test.states[firsts + 25]) ** 2)) < 0.014
 
 
-def test_multi_step_training_mends_a_model_that_would_run_away():
-    from ground.mission_cases import lagging_vehicle
+def test_a_noise_free_log_of_speeds_gives_worlds_that_rest():
+    vehicle = lagging_vehicle(1006)
+    model, start = sm.fit(vehicle.log(1006)), vehicle.task()[0]
+    assert sm.roll_out(model, start, np.zeros((60, 2)), propagation="sampled").deviations.max() < 0.2
 
+
+def test_multi_step_training_mends_a_model_that_would_run_away(monkeypatch):
+    monkeypatch.setattr(gp_tuning, "_ALL_BUT_EXACT", 0.0)  # So that the expert uses the past increments too.
     vehicle = lagging_vehicle(1006)
     model, start = sm.fit(vehicle.log(1006)), vehicle.task()[0]
     assert model.summary().horizon > 1

@@ -39,7 +39,7 @@ def test_failed_runs_are_reported_and_the_rest_are_kept(local):
     assert len({row["nlpp"] for row in study.runs[4:]}) == 4
     assert len(list((home / "local" / "runs").iterdir())) == 4
     assert len((home / "local" / "runs.csv").read_text().splitlines()) == 9
-    assert any((home / "cache").iterdir())
+    assert (home / "cache").is_dir()  # A fit compiles nothing to put there.
 
 
 def test_only_failed_and_damaged_runs_are_redone(local, capsys):

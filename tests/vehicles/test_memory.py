@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import staymode as sm
-from staymode.logs import runs
+from staymode.mixture import runs
 from staymode.mixture.experts.gp import left_out
 from staymode.mixture.student import Stretches
 

@@ -24,7 +24,7 @@ _WORLD_EFFECTS = np.linspace(-4.5, 4.5, 61)
 
 @cache
 def _grid() -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
-    """For each (mean risk, correlation, world's luck): log risk and log safety; the log prior; and the risks' order."""
+    """By mean risk, correlation and world's effect: log risk and log safety; the log prior; and the risks' order."""
     probits = (ndtri(_MEAN_RISKS)[:, None, None] + np.sqrt(_CORRELATIONS)[:, None] * _WORLD_EFFECTS) / np.sqrt(
         1 - _CORRELATIONS
     )[:, None]
@@ -39,13 +39,13 @@ def _grid() -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
 def worst_risk(failures: NDArray[np.int64], flights: int) -> float:
     """The risk that all but `EXCEPTIONS` of worlds stay under, given each world's `failures` in so many flights."""
     log_risk, log_safety, log_posterior, order = _grid()
-    luck = softmax(-(_WORLD_EFFECTS**2) / 2)
+    effect_weights = softmax(-(_WORLD_EFFECTS**2) / 2)
     # The drawn worlds speak for themselves, so a few that always fail count even if no normal curve would have them.
-    beliefs = np.broadcast_to(luck, log_risk.shape)
+    beliefs = np.broadcast_to(effect_weights, log_risk.shape)
     for failed, worlds in zip(*np.unique(failures, return_counts=True)):
-        logs = failed * log_risk + (flights - failed) * log_safety
-        peak = logs.max(axis=2, keepdims=True)
-        joint = np.exp(logs - peak) * luck
+        log_likelihood = failed * log_risk + (flights - failed) * log_safety
+        peak = log_likelihood.max(axis=2, keepdims=True)
+        joint = np.exp(log_likelihood - peak) * effect_weights
         evidence = joint.sum(axis=2, keepdims=True)
         log_posterior = log_posterior + worlds * (np.log(evidence) + peak)[..., 0]
         beliefs = beliefs + worlds * joint / evidence

@@ -10,6 +10,7 @@ from staymode.errors import InputError
 from staymode.mixture import depths
 from staymode.model import Model
 
+# The chance at each calm step: about one alarm in 40 minutes at 4 Hz.
 FALSE_ALARMS = 1e-4
 # The rivals to the desired mode: errors this many times as large, and errors shifted by this many deviations.
 _WIDER, _SHIFT = 4.0, 2.5

@@ -9,6 +9,7 @@ from staymode.numerics import scatter
 from staymode.problem import log_odds
 from staymode.rollout import Setting
 
+# The controls that are tried for a way out. They are judged in one call.
 _CANDIDATES = 128
 
 

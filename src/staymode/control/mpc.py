@@ -23,6 +23,7 @@ from staymode.rollout import Action, Setting, Status, feedback, within_reach
 
 # Each call takes one step from the last call's answer, or a few after a new route.
 _AFRESH = 3
+# The steps over which a steady disturbance is averaged. Fewer would chase the noise.
 _MEMORY = 6
 # How much more firmly the end of the path and its waypoints are held than the way between.
 _AT_THE_END = 40.0
@@ -208,12 +209,13 @@ class MPC:
             # A new route says where to be, and leaves the speeds and headings on the way to the solver.
             weights *= np.isin(np.arange(size), self._detours.roadmap.axes) | (ahead >= left)[:, None]
         reference, rest = self._window(self._path, self._step + 1), self._window(self._rest, self._step)
-        horizon = Horizon(reference, weights, rest, np.zeros_like(weights) + self._disturbance, live, live)
+        on = live[:, None].astype(float)
+        horizon = Horizon(reference, weights, rest, np.zeros_like(weights) + self._disturbance, on, on)
         guess, scatter = self._guess, 1.5 * self._deviations
         if left == 0 or (self._step == 0 and rerouted):
             # The guess was for another path, and may cross a patch. Pushed out on the wrong side it would stay there,
             # so a new route, and the hold at the end, start from controls that only track.
-            guess = self._replanner.solve(self._full, guess, horizon._replace(gated=0 * live), scatter, _AFRESH)[0]
+            guess = self._replanner.solve(self._full, guess, horizon._replace(gated=0 * on), scatter, _AFRESH)[0]
         return self._replanner.solve(self._full, guess, horizon, scatter, 1 if self._step else _AFRESH)
 
     def _fallback(self) -> Floats:

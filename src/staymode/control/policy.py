@@ -20,6 +20,7 @@ from staymode.planning import USUAL, Problem, Target, target_vector
 from staymode.problem import ChanceConstraint, Clearance, InMode, Reason, StateLimits, route_axes
 from staymode.rollout import Controller, Desired, Limits, Setting
 
+# The logged states from which a policy is tried, which is enough to find its slowest start.
 _TRIAL_STARTS = 256
 # A network is trained if linear feedback brings under this share of the trial flights to the target.
 _ENOUGH = 0.8
@@ -30,6 +31,11 @@ class FeedbackPolicy(Printable):
     """A law, with all that is needed to certify it from any start. Flights begin at rest.
 
     failure: None if it is certified from the target itself; else why not.
+
+    >>> policy = sm.learn_policy(model, [-1.5, 2])
+    >>> print(policy.controller().act([-1, -1]).status)
+    ok
+    >>> sm.plot_policy(policy, side=4).savefig("policy.png")
     """
 
     model: Model

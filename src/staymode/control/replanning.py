@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -45,6 +44,18 @@ class Horizon(NamedTuple):
     limited: Float[Array, "T 1"]
     gated: Float[Array, "T 1"]
 
+    def posed(self, objective: Objective) -> Objective:
+        """The objective with these stages."""
+        free = np.array([[-np.inf], [np.inf]])
+        return objective.staged(
+            reference=self.reference,
+            tracking=STIFFNESS * self.weights[:, :, None] * np.eye(self.weights.shape[1]),
+            rest=self.rest,
+            state_limits=jnp.where(self.limited[..., None] > 0, objective.stages.state_limits, free),
+            offsets=self.offsets,
+            gated=self.gated[:, 0],
+        )
+
 
 class Replanner:
     """The planning problem over so many `steps`, along a scaled `path` that must visit its `ends`."""
@@ -57,8 +68,8 @@ class Replanner:
         self.clearances = [own for own in constraints if isinstance(own, Clearance)]
         self.objective = replace(self._steady(constraints), user_cost=cost)
         self._odds = _tabulated(setting, self.objective.stages.spreads[0])
-        lean = replace(self.objective, covered=None, epistemic=None, odds=self._odds)
-        self._iterate = bound(_iterate, setting.host, lean, np.arange(self._padded) < steps)
+        self.lean = replace(self.objective, covered=None, epistemic=None, odds=self._odds)
+        self._iterate = bound(_iterate, setting.host, self.lean, np.arange(self._padded) < steps)
 
     def _steady(self, constraints: Sequence[ChanceConstraint]) -> Objective:
         setting, held = self._setting, np.tile(self._ends[0], (self._padded, 1))
@@ -116,16 +127,5 @@ def _iterate(
     """Each transfer to and from compiled code takes longer than a step's arithmetic, so arrays travel packed."""
     states, controls = dynamics.state_dim, len(objective.effort)
     guess, *parts = jnp.hsplit(table, np.cumsum([controls, states, states, controls, states, 1]))
-    ahead = Horizon(*parts)
-    objective = objective.staged(
-        reference=ahead.reference,
-        tracking=jax.vmap(jnp.diag)(STIFFNESS * ahead.weights),
-        rest=ahead.rest,
-        state_limits=jnp.where(
-            ahead.limited[..., None] > 0, objective.stages.state_limits, np.array([[-np.inf], [np.inf]])
-        ),
-        offsets=ahead.offsets,
-        gated=ahead.gated[:, 0],
-        clearances=clearances,
-    )
+    objective = Horizon(*parts).posed(objective).staged(clearances=clearances)
     return jnp.concatenate([jnp.ravel(part) for part in real_time_iteration(dynamics, objective, real, full, guess)])

@@ -30,10 +30,13 @@ from staymode.problem import (
 )
 from staymode.rollout import Dynamics, Field
 
+# The networks' hidden units, and the flights and steps of one update. Small ones train in seconds.
 _WIDTH, _FLIGHTS, _STEPS = 48, 64, 16
 # Training takes this many rounds of so many updates. Before each update, this share of the flights begin afresh.
 _ROUNDS, _UPDATES, _AFRESH = 120, 10, 0.25
+# For each of the actor's, so that the critic keeps up with it.
 _CRITIC_UPDATES = 2
+# Costs count for about 70 steps ahead, and the critic learns from λ-returns.
 _DISCOUNT, _TRACE_DECAY = 0.985, 0.95
 _LEARNING_RATE = 6e-3
 # In scaled units, how far ahead on the route the aim lies that the network sees.

@@ -46,9 +46,9 @@ class Belief:
         rows, before = Rows(self.terrain, self.data + step), self.judgement
         judgement = before.following(rows)
         same = np.array_equal(judgement.labels[:-1], before.labels) and np.array_equal(
-            judgement.vouching[:-1], before.vouching
+            judgement.clears_ground[:-1], before.clears_ground
         )
-        if not (same and judgement.vouching[-1]):
+        if not (same and judgement.clears_ground[-1]):
             safe_set = _safe_set(rows, judgement)
             return Belief(rows, judgement, safe_set, _routes(rows, safe_set))
         safe_set = self.safe_set.with_calm(rows.points[-1])
@@ -110,7 +110,7 @@ class Belief:
 def _safe_set(rows: Rows, judgement: Judgement) -> SafeSet:
     """An unsafe step marks both of its ends, since the harm may lie at either."""
     bad = ((judgement.labels == DISTURBED) & ~rows.at_home) | rows.unsafe
-    calm = np.vstack([rows.points[judgement.vouching], rows.terrain.home])
+    calm = np.vstack([rows.points[judgement.clears_ground], rows.terrain.home])
     return SafeSet.of(rows.terrain.grid, calm, np.vstack([rows.points[bad], rows.ends[rows.unsafe]]))
 
 

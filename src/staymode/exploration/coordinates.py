@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from staymode.data import Floats, Indices, Transitions, wrap_angle
 from staymode.mixture import polynomials
 
+# A grid over more places can't be searched between two steps.
 MOST_PLACES = 3
 # By the number of places, how many of the smallest patches fit across each one's range. `fit` resolves the same.
 _PATCHES = (10, 10, 6)

@@ -23,6 +23,7 @@ Physics = Callable[[Floats, Floats], Floats]
 
 # The past steps in the dictionary: 2 s at a vehicle's usual 4 Hz, which spans its delay and its tracker's noise.
 HISTORY = 8
+# More can't be refitted between two steps.
 _MOST_TERMS = 160
 # The squared z-score that a term needs to be taken up. It grows with the number of terms of its kind, as BIC's does.
 _LINEAR, _REMEMBERED, _PRODUCT = 1.5, 3.0, 10.0

@@ -28,13 +28,13 @@ class Judgement:
     """labels: `CALM`; `TOLERATED`, for another mode that is quiet enough to allow; or `DISTURBED`.
 
     trusted: the rows that are so plainly calm that the forecasts learn from them.
-    vouching: the rows that show their ground to be in a desired mode.
+    clears_ground: the rows that show their ground to be in a desired mode.
     forecast: the calm dynamics. from_commands: the same from the commands alone, for a system with memory.
     """
 
     labels: Indices
     trusted: Mask
-    vouching: Mask
+    clears_ground: Mask
     forecast: Forecast
     from_commands: Forecast | None
 
@@ -78,8 +78,8 @@ def _judged(rows: Rows, trusted: Mask, forecast: Forecast, from_commands: Foreca
         coordinates, own = forecast.dictionary.coordinates, np.flatnonzero(labels)
         labels[own[quiet(misses[own], max_noise[np.append(coordinates.plain, coordinates.circles[:, 0])])]] = TOLERATED
     disturbed = (labels == DISTURBED) & ~rows.at_home
-    vouching = (~(_beside(disturbed) if forecast.remembers else disturbed) | rows.at_home) & ~rows.unsafe
-    return Judgement(labels, trusted if trusted.any() else ~trusted, vouching, forecast, from_commands)
+    clears_ground = (~(_beside(disturbed) if forecast.remembers else disturbed) | rows.at_home) & ~rows.unsafe
+    return Judgement(labels, trusted if trusted.any() else ~trusted, clears_ground, forecast, from_commands)
 
 
 def _tested(rows: Rows, trusted: Mask, forecast: Forecast) -> tuple[Forecast, Floats, Floats]:

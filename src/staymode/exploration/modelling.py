@@ -60,7 +60,7 @@ def _with_fringes(belief: Belief) -> Indices:
     disturbed = (labels == DISTURBED) & ~rows.at_home
     if belief.forecast.remembers and disturbed.any():
         disturbed = (KDTree(rows.points[disturbed]).query(rows.points)[0] < _FRINGE) & ~rows.at_home
-    known = (belief.judgement.vouching | rows.unsafe) & (labels != DISTURBED)
+    known = (belief.judgement.clears_ground | rows.unsafe) & (labels != DISTURBED)
     return np.where(disturbed, DISTURBED, np.where(known, labels, -1))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from staymode.exploration.belief import Belief
 
+# A speed's or a control's range is cut into so many cells, as a place's is into resolutions.
 _PARTS = 10
 # For each state and control. With fewer, a model of a jointed arm is too rough for any plan to be certified.
 _ROWS_A_COLUMN = 20

@@ -14,6 +14,7 @@ from staymode.mixture import reach
 from staymode.model import Model
 from staymode.planning import Plan
 
+# Along each side of the belief's map, which is kept for every episode.
 _PIXELS = 48
 
 
@@ -111,6 +112,12 @@ class Exploration(Printable):
     """The best plan, certified or not, the last model, and every episode.
 
     policy: where the starts vary, a law for any of them. `policy.certified(starts)` says which it is certified from.
+
+    >>> small = envs.Room(room.airs[:1], (0, 0), (-1, 1))
+    >>> result = sm.explore(small, sm.Transitions(*small.sample_near_start(120)), small.target)
+    >>> result.certified, result.plan.certified
+    (True, True)
+    >>> sm.plot_exploration(result).savefig("explored.png")
     """
 
     plan: Plan

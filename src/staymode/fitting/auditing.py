@@ -28,6 +28,7 @@ from staymode.mixture import (
     predict_rows,
 )
 
+# Rows. More would take longer than the search itself, and show only what is rarer still.
 MOST_AUDITED = 40_000
 
 

@@ -17,7 +17,7 @@ class ExpertFit:
 
     expert: GPExpert
     prior: ExpertPrior
-    logs: Floats
+    log_values: Floats
     weights: Floats
     errors: Floats
     epistemic: Floats
@@ -62,13 +62,13 @@ class ExpertFitter(GPTuner):
         shorter: float = 1.0,
     ) -> ExpertFit:
         """`tune`, carrying on from `start` if there is one."""
-        size, logs = (size or start.expert.gp.basis.size, start.logs) if start else (size, None)
-        tuned = self.tune(weights, prior, start=logs, trend=trend, size=size, budget=budget, shorter=shorter)
+        size, log_values = (size or start.expert.gp.basis.size, start.log_values) if start else (size, None)
+        tuned = self.tune(weights, prior, start=log_values, trend=trend, size=size, budget=budget, shorter=shorter)
         errors, captured, missed = left_out(tuned.gp, tuned.noise, self.x, self.y, weights, self.stretches)
         expert = GPExpert.of(tuned, weights, prior).with_correlation(errors, captured + missed, weights)
         short = bool((weights @ missed > 0.05 * weights.sum() * (tuned.noise + 1e-6)).any())
         room = prior.inducing is None and tuned.gp.basis.size < min(MOST_INDUCING, weights.sum() / 2) and not self.small
-        return ExpertFit(expert, prior, tuned.logs, weights, errors, captured + missed, short and room)
+        return ExpertFit(expert, prior, tuned.log_values, weights, errors, captured + missed, short and room)
 
     def structure(self, fit: ExpertFit) -> Structure:
         """Of the errors on the rows that are the expert's own."""

@@ -110,7 +110,7 @@ def _covering(mixture: Mixture, audit: Audit, design: GateDesign) -> Mixture:
         coarsest = design.resolution(tuple(places), columns, steps[:, columns])
         strides = np.quantile(np.abs(steps[:, present + columns]), 0.9, axis=0)
         ground = local_reach(columns, steps[:, columns], strides, coarsest)
-        # The gate's own rows already vouch at its resolution, so a second check must be clearly finer.
+        # The gate's own rows already cover the ground at its resolution, so a second check must be clearly finer.
         ground = None if gated and (ground.resolution > _gate_resolution(mixture, places) / 2).all() else ground
     angles, controls = (
         mixture.state_map.angles,
@@ -123,7 +123,7 @@ def _covering(mixture: Mixture, audit: Audit, design: GateDesign) -> Mixture:
         combined = [index for index in combined if index not in controls] + speeds
     pairs = [pair for pair in combinations(combined, 2) if not set(pair) <= set(places)]
     normals, bounds = hull_sides(steps, [*range(design.states, present), *speeds], pairs)
-    # What was done at one place vouches for the places within a tenth of the range, which is 0.2 when scaled.
+    # What was done at one place covers the places within a tenth of the range, which is 0.2 when scaled.
     hull = Hull(normals, bounds + 0.2 * np.abs(normals[:, places]).sum(axis=1))
     return replace(mixture, coverage=replace(mixture.coverage, places=tuple(places), ground=ground, hull=hull))
 

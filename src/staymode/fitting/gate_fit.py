@@ -17,10 +17,13 @@ from staymode.numerics import cells, inverse_cholesky
 
 # The largest signal deviation of a gating function, which makes the sharpest boundary.
 LARGEST_DEVIATION = 30.0
+# All sites move at once, so each goes only this share of the way, or they would overshoot together.
 _DAMPING = 0.6
+# The rows among which inducing points are chosen.
 _CANDIDATES = 1024
 # The sweeps end when no row's probabilities move by more than this.
 _SETTLED = 0.01
+# Against a prior precision of 1, sites under this change nothing even all together.
 _NEGLIGIBLE_PRECISION = 1e-5
 
 
@@ -58,14 +61,14 @@ def fit_gate(
     # Spare inducing points have no features, and their weights stay at the prior.
     used = int(basis.active.sum())
     features, missed, weights = np.ascontiguousarray(features[:used].T), missed[:, None], rows.weights
-    precision, shift, logs = rows.precision, rows.shift, rows.evidence
+    precision, shift, log_chances = rows.precision, rows.shift, rows.evidence
     for sweep in range(sweeps):
         mean, whiteners, variance = _posterior(features, weights[:, None] * precision, weights[:, None] * shift)
         # The cavity is the posterior at each row with its own site left out.
         kept = np.maximum(1 - precision * variance, 1e-6)
         cavity_mean, cavity_variance = (features @ mean.T - variance * shift) / kept, variance / kept
-        moments, before = (deviation * (cavity_mean - margins), deviation**2 * (cavity_variance + missed)), logs
-        logs, by_mean, by_variance = likelihood_slopes(*moments, rows.evidence)
+        moments, before = (deviation * (cavity_mean - margins), deviation**2 * (cavity_variance + missed)), log_chances
+        log_chances, by_mean, by_variance = likelihood_slopes(*moments, rows.evidence)
         # A Gaussian expectation obeys the heat equation, which gives the curvature from first derivatives.
         bend = np.clip(deviation**2 * (by_mean**2 - 2 * by_variance), 0, 0.99 / (cavity_variance + 1e-12))
         precision = precision + _DAMPING * (bend / (1 - bend * cavity_variance) - precision)
@@ -75,7 +78,7 @@ def fit_gate(
             pull = (moments[0] * by_mean + 2 * moments[1] * by_variance).sum(axis=1)
             step = 1.5 * (weights @ pull) / (weights @ np.abs(pull) + 1e-9)
             deviation = float(np.clip(deviation * np.exp(np.clip(step, -0.4, 0.4)), 0.3, LARGEST_DEVIATION))
-        if sweep >= 2 and np.abs(np.exp(logs) - np.exp(before))[weights > 0].max(initial=0) <= _SETTLED:
+        if sweep >= 2 and np.abs(np.exp(log_chances) - np.exp(before))[weights > 0].max(initial=0) <= _SETTLED:
             break
     width = basis.size + 1 + rows.points.shape[1]
     prior = np.tile(deviation * (np.arange(width) < basis.size), (len(mean), 1))

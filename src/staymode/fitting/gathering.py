@@ -19,7 +19,9 @@ from staymode.numerics import cells
 
 # Nats. Over the thousands of balls tried, chance alone reaches this in about one log in a thousand.
 _PROOF = 15.0
+# Of the balls, in resolutions: from under the smallest patch to a third of the room.
 _RADII = (0.35, 0.6, 1.0, 1.5, 2.2, 3.2)
+# Rows are pooled into so many cells, since every pair of cells is compared.
 _MOST_CELLS = 700
 # A strike is an error of this many deviations. It must also be this share of the output's spread, and any
 # other surprise a tenth of that, or it is as likely the expert's own approximation error.
@@ -142,7 +144,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
 
     total, (rate, rest) = everywhere.sum(axis=0), _rates(inside, everywhere)
     distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (rate >= least_rate)
-    return distinct * (likelihood(inside) + likelihood(total - inside) - likelihood(total))
+    return np.where(distinct, likelihood(inside) + likelihood(total - inside) - likelihood(total), 0)
 
 
 def _faint(inside: Floats, everywhere: Floats) -> Floats:

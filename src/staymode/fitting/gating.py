@@ -33,7 +33,9 @@ from staymode.numerics import bucket
 # By the number of the gate's inputs: patches across each input's range, and inducing inputs to resolve them.
 _PATCHES = {1: 10, 2: 10, 3: 6, 4: 4, 5: 3}
 _INDUCING = {1: 64, 2: 256, 3: 512, 4: 512}
+# The same for a gate over more inputs than those.
 _WIDE_PATCHES, _WIDE_INDUCING = 2, 256
+# However narrow a log is, its resolution is widened to no more than this many brisk steps.
 _COARSEST_IN_STRIDES = 1.5
 
 

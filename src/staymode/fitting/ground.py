@@ -28,12 +28,15 @@ _CALM_VOTE, _BESIDE, _CLEARED = 0.5, 0.05, 2 / 3
 _DISSENT = 0.05
 # Nats a row. A patch must differ from calm ground by as much as a push of 0.8 deviations, or noise 1.6 times as great.
 _LEAST_EFFECT = 0.3
+# The standard errors that a patch must gain. Several seeds are tried, so one is too few.
 _SURE = 3.0
 # In resolutions, the spread of the rows in a disc half a resolution wide.
 _NARROWEST = 0.18
 # Nats a row. The pieces of one jet differ in strength, so two patches must differ by more than that to be two kinds.
 _OTHER_KIND = 1.5
+# Nats a row that a higher degree must gain, or it would begin to follow a jet.
 _WORTH_A_DEGREE = 0.01
+# EM's sweeps. In the first few calm ground is the same everywhere, so that it can't absorb a patch.
 _SWEEPS, _FLAT_SWEEPS = 16, 4
 
 

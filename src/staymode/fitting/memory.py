@@ -17,6 +17,7 @@ from staymode.numerics import bucket
 
 # Each size compiles afresh, so only these are tried.
 HISTORIES = (0, 1, 2, 3, 4, 6, 8, 12)
+# Each one slows every plan and flight.
 MOST_PRODUCTS = 32
 # Nats a row. Memory makes every later call need the past, so it must be worth that; a longer one need only help.
 _WORTH_REMEMBERING, _WORTH_A_TERM = 0.05, 0.01

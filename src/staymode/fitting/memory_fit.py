@@ -37,6 +37,7 @@ from staymode.mixture import (
 )
 from staymode.numerics import cells, extent, numerical
 
+# The search takes so many, which puts dozens in each of a room's smallest patches.
 _SEARCH_ROWS = 6000
 # A regression on the past needs this many rows for each of its slopes.
 _ROWS_A_SLOPE = 10

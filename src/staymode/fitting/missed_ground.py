@@ -13,6 +13,7 @@ from staymode.fitting.mixture_fit import MOST_AUTO_MODES, Options, described, mo
 from staymode.fitting.neighbours import MOST_GATE_INPUTS, Inputs
 from staymode.mixture import Expert, Mixture, NeuralExpert, clustered, near, outliers
 
+# With fewer, no ball could reach the proof that the scan asks for.
 _FEWEST_ROWS = 50
 # Landings, reversals and commands that change within a step all jolt a vehicle under particular commands. With memory,
 # then, speeds or controls make a mode only where this share of the steps miss by this share of a usual step.

@@ -39,8 +39,11 @@ from staymode.mixture import (
 )
 from staymode.numerics import extent, numerical
 
+# With fewer, a line through a small system's rows leaves nothing to judge the noise by.
 FEWEST_ROWS = 10
+# Each further mode costs a whole round of splits. More can be asked for by number.
 MOST_AUTO_MODES = 6
+# The room that the search's sample leaves for rows of a mode that it missed.
 _RARE_ROWS = 256
 
 Progress = Callable[[str], None]

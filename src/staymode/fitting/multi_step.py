@@ -17,7 +17,9 @@ from staymode.mixture import Expert, Stretches, predict_rows
 # Of the states, controls and context: the increment that is known without the experts, from any nominal model.
 KnownStep = Callable[[Floats], Floats]
 
+# The steps ahead that are tried, in turn.
 HORIZONS = (4, 8, 16)
+# Fewer leave too few to hold out, and more only take longer.
 _FEWEST_WINDOWS, _MOST_WINDOWS = 40, 256
 # Training is tried if the last step's increment is missed by this share of its spread, and this many one-step errors.
 _MATERIAL, _COMPOUNDED = 0.1, 4.0

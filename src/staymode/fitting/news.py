@@ -15,6 +15,7 @@ from staymode.mixture import Expert, ExpertPrior, GateRows, GPExpert, Mixture, p
 _COMPARED, _GONE = 24, 1e-4
 # Nats a row that a new expert must gain, on the very rows that it is fitted to, over every expert that there is.
 _WORTH_A_MODE = 1.0
+# A new patch with fewer rows joins a known mode, since an expert of its own would only memorise them.
 _FEWEST_ROWS = 10
 
 

@@ -11,11 +11,13 @@ from staymode.fitting.mixture_fit import Options, modes_and_priors
 from staymode.mixture import BlendedExpert, GPExpert, Mixture, NeuralExpert, Stretches, outliers, variance_factor
 from staymode.numerics import numerical
 
+# Fewer rows train no network worth having, and more only take longer.
 _FEWEST_ROWS, _MOST_ROWS = 300, 40_000
 # In more inputs than this, rows are too far apart for their neighbours to show a poor fit.
 _MOST_DENSE_INPUTS = 6
 # There a network is tried if the GPs leave under this share of a line's squared error, since the function then bends.
 _BENT = 0.8
+# The network's shares in a blend that are tried.
 _SHARES = (0.5, 1.0)
 
 

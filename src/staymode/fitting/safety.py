@@ -17,7 +17,9 @@ from staymode.numerics import numerical
 
 # The smallest unsafe patch that is resolved, as a share of each state's range, in one or two states and in three.
 _RESOLUTIONS = (0.1, 0.1, 0.2)
+# As many as a gate over two places has.
 _INDUCING_POINTS = 256
+# Where learning it starts: sure of well-logged ground, with room for flags that only sometimes come.
 _SIGNAL_DEVIATION = 6.0
 # In resolutions, how far past a flagged row the ground may be unsafe too.
 _BEYOND = 0.4

@@ -15,6 +15,7 @@ from staymode.mixture import ExpertPrior, Stretches, Trial, outliers
 
 # Past this share of the rows, surprises are part of the dynamics, wherever they happen.
 _MORE_THAN_A_FEW = 0.03
+# Rows. Two can be a coincidence.
 _SMALLEST_MODE = 3.0
 # As a share of an output's spread. A new mode must mend errors larger than this.
 _SLIGHT = 0.02
@@ -221,7 +222,8 @@ class Search:
         if forced and not self.spatial:
             return float(gains.sum())
         # A further expert's hyperparameters are tuned on these same rows, and each gains about a nat by that alone.
-        chance = outputs * (self.fitter.x.shape[1] + 3) if self.spatial else 0
+        # A spurious mode costs a regression little, so there only the two variances are charged for.
+        chance = outputs * (self.fitter.x.shape[1] + 3 if self.spatial else 2)
         stretches = self.fitter.stretches or Stretches(np.arange(len(gains)))
         return float(gains.sum() - stretches.standard_error(gains) - chance)
 

@@ -11,6 +11,7 @@ from staymode.fitting.expert_fit import ExpertFit
 from staymode.fitting.neighbours import Inputs, Neighbours
 from staymode.mixture import NOISE_FLOOR, linear_fit
 
+# Splits are only first guesses, so they are found on a sample.
 _MOST_ROWS = 1024
 
 

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from staymode.gp.kernels import correlation
 from staymode.numerics import Array, held, inverse_cholesky, namespace, pytree, static
 
+# Added to the diagonal, so that inducing points which nearly coincide can still be factorised.
 JITTER = 1e-8
 
 

@@ -4,7 +4,6 @@ from staymode.logs.cells import time_unit
 from staymode.logs.describe import describe_log
 from staymode.logs.names import as_names, key, listed
 from staymode.logs.reading import read_columns, read_like, read_logs
-from staymode.logs.runs import runs
 from staymode.logs.sources import open_logs
 from staymode.logs.suggest import suggest_reading
 from staymode.logs.writing import write_table
@@ -18,7 +17,6 @@ __all__ = [
     "read_columns",
     "read_like",
     "read_logs",
-    "runs",
     "suggest_reading",
     "time_unit",
     "write_table",

@@ -53,7 +53,7 @@ class Coverage:
         return KDTree(np.vstack([self.rows.points, clustered(self.unexplained, self.resolution)]) / self.resolution)
 
     def gaps(self, points: Floats) -> Floats:
-        """The distance to the nearest row, as a share of the distance that a row vouches for."""
+        """The distance to the nearest row, as a share of the distance that a row covers."""
         return self.tree.query(points / self.resolution)[0] / reach(self.resolution)
 
     def mode_seen(self, points: Float[np.ndarray, "*N G"]) -> Int[np.ndarray, "*N"]:

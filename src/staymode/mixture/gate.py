@@ -73,8 +73,8 @@ def likelihood_slopes(
         by_lead = np.diff(-np.exp(log_softmax(wins + evidence)) * steepness)
         return wins, by_lead / spread, -by_lead * leads[:, :1] / (2 * spread**2)
     odds = log_sum_exp(wins.mT - wins)
-    logs = log_softmax(-odds)
-    surprise = np.exp(log_softmax(logs + evidence)) - np.exp(logs)
+    log_chances = log_softmax(-odds)
+    surprise = np.exp(log_softmax(log_chances + evidence)) - np.exp(log_chances)
     by_lead = surprise[..., None] * np.exp(wins.mT - wins - odds[..., None]) * (steepness + steepness.mT)
     by_lead = (by_lead - by_lead.mT) / spread
-    return logs, by_lead.sum(axis=2), -(by_lead * leads / (2 * spread)).sum(axis=2)
+    return log_chances, by_lead.sum(axis=2), -(by_lead * leads / (2 * spread)).sum(axis=2)

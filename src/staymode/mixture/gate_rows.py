@@ -8,6 +8,7 @@ from jaxtyping import Float
 from staymode.data import Floats, Indices
 from staymode.numerics import cells, chunks
 
+# Each sweep of the gate's fit visits them all, so further rows are pooled.
 MOST_ROWS = 4096
 
 

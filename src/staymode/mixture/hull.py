@@ -12,6 +12,7 @@ from staymode.numerics import chunks
 _SIDES = 32
 # Each side lies past the farthest row by this share of the rows' width, and by the gap to the sixth farthest.
 _SLACK, _EXTREMES = 0.01, 6
+# The rows that the pairs' hulls are drawn from. Leaving others out only makes a hull smaller.
 _HULL_ROWS = 20_000
 
 

@@ -132,10 +132,12 @@ class Mixture:
         means += self.state_map.output_centre
         means += 0 if offset is None else offset[:, None]
         variances *= scale**2
-        gating_mean, gating_variance, logs = self.gating(x)
+        gating_mean, gating_variance, log_chances = self.gating(x)
         noise = np.array([expert.noise for expert in self.experts]) * scale**2
         correlations = np.array([expert.correlation for expert in self.experts])
-        return Prediction(np.exp(logs, out=logs), means, variances, noise, correlations, gating_mean, gating_variance)
+        return Prediction(
+            np.exp(log_chances, out=log_chances), means, variances, noise, correlations, gating_mean, gating_variance
+        )
 
     def explain(
         self, x: Float[np.ndarray, "N I"], y: Float[np.ndarray, "N P"]
@@ -174,8 +176,8 @@ class Mixture:
         if self.gate is None:
             return nothing, nothing, nothing
         points = self.state_map.features(x[:, : self.state_map.present])[:, self.gate.columns]
-        mean, variance, logs = by_rows(_gate_rows, self.gate.compact, points)
-        return mean, variance, logs if self.modes > 1 else nothing
+        mean, variance, log_chances = by_rows(_gate_rows, self.gate.compact, points)
+        return mean, variance, log_chances if self.modes > 1 else nothing
 
     @numerical
     def _expert_moments(self, x: Floats) -> tuple[Floats, Floats]:
@@ -189,21 +191,13 @@ class Mixture:
         return mean, variance
 
     def _explain(self, x: Floats, y: Floats, *, outlier_share: float) -> tuple[Floats, Floats]:
-        return self._explained(y, *self._expert_moments(x), self.log_mode_probabilities(x), outlier_share)
+        return self.explained(self.predict(x), y, outlier_share)
 
-    def log_density(self, prediction: Prediction, y: Floats) -> Floats:
-        """As `explain` gives it, for rows whose `prediction` is at hand."""
-        means = self.state_map.outputs(prediction.expert_means)
-        variances = prediction.expert_variances / self.state_map.output_scale**2
-        return self._explained(y, means, variances, np.log(prediction.mode_probabilities + 1e-300), self.outlier_share)[
-            0
-        ]
-
-    def _explained(
-        self, y: Floats, means: Floats, variances: Floats, joint: Floats, outlier_share: float
-    ) -> tuple[Floats, Floats]:
-        y = self.state_map.outputs(y)
+    def explained(self, prediction: Prediction, y: Floats, outlier_share: float) -> tuple[Floats, Floats]:
+        """`explain`, for rows whose `prediction` is at hand."""
+        scale, joint = self.state_map.output_scale, np.log(prediction.mode_probabilities + 1e-300)
         for k, expert in enumerate(self.experts):
-            joint[:, k] += expert.log_density(y - means[:, k], variances[:, k])
-        densities, responsibilities = outliers.mix(joint, y, outlier_share)
-        return densities - np.log(self.state_map.output_scale).sum(), responsibilities
+            errors, variances = y - prediction.expert_means[:, k], prediction.expert_variances[:, k]
+            joint[:, k] += expert.log_density(errors / scale, variances / scale**2)
+        densities, responsibilities = outliers.mix(joint, self.state_map.outputs(y), outlier_share)
+        return densities - np.log(scale).sum(), responsibilities

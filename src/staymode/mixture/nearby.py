@@ -1,4 +1,4 @@
-"""How far logged rows vouch for the ground around them."""
+"""How far logged rows cover the ground around them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from staymode.numerics import Array, cells, namespace
 FLANK = 0.05
 # A plan allows for its flights' own scatter too.
 _PLANNED_FLANK = 0.15
+# The rows around each step that the solver is told of, enough to surround it.
 ANCHORS = 24
 # Rows closer than this many resolutions say the same about where the log has been.
 _SAME_SPOT = 0.25
@@ -22,7 +23,7 @@ _ROWS_IN_A_GAP = 32
 
 
 def reach(resolution: Floats) -> float:
-    """How far a row vouches for the ground around it, in resolutions: half a patch, more in many dimensions."""
+    """How far a row covers the ground around it, in resolutions: half a patch, more in many dimensions."""
     return 0.5 * np.sqrt(max(len(resolution), 2) / 2)
 
 
@@ -33,7 +34,7 @@ def one_a_spot(points: Floats) -> Indices:
 
 @dataclass(frozen=True)
 class Reach:
-    """Rows in the features `columns`, divided by the `resolution`. Each vouches as far as its own of the `radii`."""
+    """Rows in the features `columns`, divided by the `resolution`. Each reaches as far as its own of the `radii`."""
 
     columns: Int[np.ndarray, " G"]
     resolution: Float[np.ndarray, " G"]
@@ -48,7 +49,7 @@ class Reach:
         return features[..., self.columns] / self.resolution
 
     def covers(self, points: Float[np.ndarray, "*N G"]) -> Bool[np.ndarray, "*N"]:
-        """Whether the nearest row vouches for each of the `located` points."""
+        """Whether the nearest row covers each of the `located` points."""
         distances, nearest = self._tree.query(points)
         return distances < self.radii[nearest]
 
@@ -79,7 +80,7 @@ def unseen_odds(points: Float[Array, "*#N G"], anchors: Float[Array, "*#N _ G+1"
 
 
 def local_reach(columns: Indices, points: Floats, strides: Floats, coarsest: Floats) -> Reach:
-    """Rows that vouch as far as their neighbours lie, but for no more than patches of the `coarsest` resolution.
+    """Rows that reach as far as their neighbours lie, but for no more than patches of the `coarsest` resolution.
 
     `strides` are the lengths of a brisk step along each axis, by which distances along different axes are compared.
     """

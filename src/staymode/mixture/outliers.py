@@ -5,6 +5,7 @@ from scipy.special import gammaln
 
 from staymode.data import Floats
 
+# More surprises than this are dynamics, and need an expert.
 LARGEST_SHARE = 0.01
 
 
@@ -17,9 +18,9 @@ def log_density(y: Floats) -> Floats:
 def mix(joint: Floats, y: Floats, share: float) -> tuple[Floats, Floats]:
     """From log p(mode, y) (N, K): each row's log density, and responsibilities, outliers' last (N, K + 1)."""
     wild = np.log(share) + log_density(y) if share else np.full(len(y), -np.inf)
-    logs = np.column_stack([joint + np.log1p(-share), wild])
-    peak = logs.max(axis=1, keepdims=True)
-    odds = np.exp(logs - peak)
+    log_joint = np.column_stack([joint + np.log1p(-share), wild])
+    peak = log_joint.max(axis=1, keepdims=True)
+    odds = np.exp(log_joint - peak)
     total = odds.sum(axis=1, keepdims=True)
     return (peak + np.log(total))[:, 0], odds / total
 

@@ -19,6 +19,10 @@ class Prediction:
     expert_means, expert_variances: each expert's posterior over its noise-free function, (N, K, P).
     noise_variances, noise_correlations: each expert's process noise, (K, P) and (K, P, P).
     gating_mean, gating_variance: (N, 1) for one or two modes, else (N, K).
+
+    >>> prediction = model.predict([[-2, 0]], [[0, 0]])
+    >>> prediction.mean.round(1), prediction.quantile([0.05, 0.95]).shape
+    (array([[-1.8, -0.4]]), (2, 1, 2))
     """
 
     mode_probabilities: Float[np.ndarray, "N K"]

@@ -26,6 +26,11 @@ class ExpertPrior:
     lengthscales: one number, or one for each input.
     signal_variance, noise_variance: one number, or one for each output.
     inducing: how many inducing inputs, or the (M, inputs) inputs themselves. By default, as many as needed.
+
+    >>> known = sm.ExpertPrior(noise_variance=1e-4, frozen=["noise_variance"])
+    >>> calm = sm.fit(data[data.states[:, 0] < -2], 1, experts=known)
+    >>> np.round(calm.summary().modes[0].noise_std, 4)
+    array([0.01, 0.01])
     """
 
     family: str | type[Expert] = "auto"
@@ -65,6 +70,9 @@ class GatePrior:
         resolution: the smallest patch that matters.
     signal_variance: large for sharp boundaries, small for modes that overlap.
     inducing: how many inducing inputs.
+
+    >>> list(sm.fit(data[:300], 2, gate=sm.GatePrior(inputs=[0])).summary().resolution)
+    ['x0']
     """
 
     kernel: str = "se"

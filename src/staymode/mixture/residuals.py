@@ -8,10 +8,13 @@ from scipy.spatial import KDTree
 from staymode.data import Floats, Mask
 from staymode.mixture.runs import aftermath
 
+# The steps over which errors are summed, up to the length of a usual plan.
 HORIZONS = (4, 16, 64)
 # Deviations. A normal error passes this about once in 16,000 times.
 _TAIL = 4.0
+# The jolts that a model keeps to draw from.
 MOST_TAILS = 512
+# Fewer sums don't measure a variance.
 _FEWEST_BLOCKS = 12
 _NEIGHBOUR_ROWS = 2048
 

@@ -29,9 +29,9 @@ def accurate_log_probabilities(mean: Float[Array, "N H"], variance: Float[Array,
         weight * erfc((mean[:, None] + centre - nodes) / xp.sqrt(2 * (variance[:, None] + deviation**2))) / 2
         for weight, centre, deviation in _GUMBEL
     )
-    logs = xp.pad(xp.log(xp.maximum(below, 1e-12)), [(0, 0), (0, 1), (0, 0)])
+    log_below = xp.pad(xp.log(xp.maximum(below, 1e-12)), [(0, 0), (0, 1), (0, 0)])
     # Between two nodes the highest value's mass is shared out as the classes' log F rise, which is exact for Gumbels.
-    mass, rises = xp.diff(xp.exp(logs.sum(axis=2)), axis=1), xp.diff(logs, axis=1).clip(0) + 1e-300
+    mass, rises = xp.diff(xp.exp(log_below.sum(axis=2)), axis=1), xp.diff(log_below, axis=1).clip(0) + 1e-300
     chances = ((mass / rises.sum(axis=2))[..., None] * rises).sum(axis=1)
     chances = xp.where(xp.maximum(chances, xp.exp(rough)) < _TAIL, rough, xp.log(xp.maximum(chances, 1e-300)))
     return chances - xp.log(xp.exp(chances).sum(axis=1, keepdims=True))

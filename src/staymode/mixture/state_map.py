@@ -12,6 +12,7 @@ from staymode.data import Floats, Indices, wrap_angle
 from staymode.numerics import Array, Scalar, namespace, pytree, static
 
 NO_OWNER = -1
+# A product's factors are held within this, where the data span ±1.
 _FARTHEST = 1.2
 # A sign turns over this share of its feature's half range, so that planners can differentiate it.
 _SIGN_WIDTH = 0.04

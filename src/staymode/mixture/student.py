@@ -12,10 +12,12 @@ from scipy.special import gammaln
 
 from staymode.data import Floats, Indices
 
+# Tails heavy enough to shrug off gusts, with a variance that is still finite.
 FREEDOM = 4.0
 FOLDS = 5
 # Relative to each output's own spread. Errors this small are rounding, and tell no models apart.
 _LEAST_SCALE = 1e-3
+# Just enough to solve for columns that are copies of one another.
 _RIDGE = 1e-6
 
 

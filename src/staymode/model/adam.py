@@ -32,6 +32,9 @@ class Adam:
     learn_inducing: move the inducing inputs too.
     start: "fast" carries on from the default fit. "cold" takes only the number of modes, the gate's inputs
         and the outliers from it, and starts at the prior as the thesis does.
+
+    >>> sm.fit(data[:120], 2, objective=sm.Adam("further", steps=50)).modes
+    2
     """
 
     bound: str = "further"

@@ -186,6 +186,9 @@ def evaluate_bounds(model: Model, data: Transitions, *, samples: int = 64, seed:
     """The "tight", "further" and "further2" bounds on log p(next states | states, controls).
 
     Each comes from `samples` draws a row, under the model's present posterior.
+
+    >>> list(sm.evaluate_bounds(model, data[:100], samples=8))
+    ['tight', 'further', 'further2']
     """
     if not isinstance(model, Model):
         raise InputError(f"model must be a staymode.Model, but it is a {type(model).__name__}.")

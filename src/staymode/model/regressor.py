@@ -34,6 +34,11 @@ class MixtureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     evidence_: that score for each number of modes tried, under the search's rougher gate, with any "flaw"
         that ruled it out.
     mixture_: the experts and the gate.
+
+    >>> x = np.linspace(0, 1, 100)[:, None]
+    >>> y = np.random.default_rng(0).normal(x[:, 0] > 0.5, np.where(x[:, 0] > 0.5, 0.3, 0.01))
+    >>> sm.MixtureRegressor().fit(x, y).n_modes_
+    2
     """
 
     def __init__(

@@ -28,7 +28,9 @@ from staymode.numerics import Array, by_chunks, compiled, map_rows, namespace, n
 
 Nominal = Callable[[Array, Array], Array]
 
+# Enough for a report's plots and checks, in a file of about a megabyte.
 SAMPLE_ROWS = 8000
+# With fewer, chance alone gives a correlation of 0.3.
 _FEWEST_PAIRS = 50
 
 
@@ -40,6 +42,9 @@ class Model:
     `persistence` is each state's correlation between one step's noise and the next's. Certificates draw
     their noise with it, because errors that persist add up faster than independent ones.
     `safety` is learned from the rows that were flagged unsafe, if any were.
+
+    >>> model.mode_probabilities([[-2, 0], [1.5, 0.5]]).argmax(axis=1)
+    array([0, 1])
     """
 
     mixture: Mixture
@@ -124,7 +129,8 @@ class Model:
         x, y = self.rows(data)
         prediction = self.mixture.predict(x)
         means = prediction.expert_means + _baseline(x, self.schema, self.nominal)[:, None]
-        return replace(prediction, expert_means=means), self.mixture.log_density(prediction, y)
+        densities = self.mixture.explained(prediction, y, self.mixture.outlier_share)[0]
+        return replace(prediction, expert_means=means), densities
 
     def responsibilities(self, data: Transitions) -> Float[np.ndarray, "N K"]:
         """Which mode made each transition, given its outcome too: (N, K)."""

@@ -80,8 +80,8 @@ def move_limits(mixture: Mixture, y: Floats, options: Options, learn_inducing: b
     """The least and greatest moves, for scaled outputs `y`. Both are zero for whatever is frozen."""
 
     def reach(frozen: Sequence[str]) -> tuple[Move, Move]:
-        logs = [_LONGEST_LOG_MOVE * (name not in frozen) for name in Move._fields[:3]]
-        high = Move(*logs, np.inf if learn_inducing else 0.0, np.inf, np.inf)  # type: ignore[call-arg]
+        log_values = [_LONGEST_LOG_MOVE * (name not in frozen) for name in Move._fields[:3]]
+        high = Move(*log_values, np.inf if learn_inducing else 0.0, np.inf, np.inf)  # type: ignore[call-arg]
         return Move(*(-limit for limit in high)), high
 
     lows, highs = [], []

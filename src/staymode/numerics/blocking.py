@@ -16,7 +16,9 @@ T = TypeVar("T")
 CACHED_ROWS = 512
 # Past so many rows, compiling a formula takes less time than it saves.
 _WORTH_COMPILING = 2**15
+# Few sizes, since each is compiled.
 _BLOCK_SIZES = (128, 1024, 4096)
+# Rows whose temporary arrays are small beside a log that has more.
 _CHUNK = 2**16
 
 

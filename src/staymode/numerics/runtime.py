@@ -36,7 +36,7 @@ class _OneBlasThread:
     """BLAS's spinning threads fight XLA's for the same cores, which halves the speed of both."""
 
     def __init__(self) -> None:
-        self._pools = ThreadpoolController()
+        self._pools = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lock = threading.Lock()
         self._users = 0
 
@@ -44,7 +44,8 @@ class _OneBlasThread:
     def held(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._limit = self._pools.limit(limits=1, user_api="blas")
+                self._before = [pool.get_num_threads() for pool in self._pools]
+                self._set([1] * len(self._pools))
             self._users += 1
         try:
             yield
@@ -52,7 +53,11 @@ class _OneBlasThread:
             with self._lock:
                 self._users -= 1
                 if not self._users:
-                    self._limit.restore_original_limits()
+                    self._set(self._before)
+
+    def _set(self, threads: list[int]) -> None:
+        for pool, count in zip(self._pools, threads):
+            pool.set_num_threads(count)
 
 
 class _Forks:
@@ -79,7 +84,6 @@ _SETTINGS: tuple[tuple[Any, Any], ...] = (
     (jax.enable_x64, True),
     (jax.numpy_rank_promotion, "allow"),
     (jax.numpy_dtype_promotion, "standard"),
-    (jax.transfer_guard, "allow"),
     (jax.debug_nans, False),
     (jax.debug_infs, False),
 )
@@ -97,7 +101,9 @@ def numerical(function: Callable[P, T]) -> Callable[P, T]:
             )
         with ExitStack() as stack:
             for setting, value in _SETTINGS:
-                stack.enter_context(setting(value))
+                if setting.value != value:
+                    stack.enter_context(setting(value))
+            stack.enter_context(jax.transfer_guard("allow"))
             stack.enter_context(_blas.held())
             return function(*args, **kwargs)
 

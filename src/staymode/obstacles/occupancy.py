@@ -26,6 +26,11 @@ class OccupancyMap:
     grid: the path of a ROS map's YAML file; or booleans, true where blocked, with rows going up in y.
     resolution, origin: for booleans, a cell's width and the (x, y, yaw) of the first cell's outer corner.
     unknown: "blocked" or "free", for the cells of unknown occupancy and for all that lies off the map.
+
+    >>> corner = (*plan.states[10] - 0.2, 0)
+    >>> wall = sm.OccupancyMap(np.ones((2, 2), bool), resolution=0.2, origin=corner, unknown="free")
+    >>> print(sm.certify(model, room.start, plan.controls, avoid=[wall]).reason)
+    obstacle
     """
 
     def __init__(

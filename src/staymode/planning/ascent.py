@@ -18,6 +18,7 @@ from staymode.planning.result import Plan
 from staymode.planning.roadmap import along
 from staymode.problem import Multipliers, Reason
 
+# By then a multiplier can have grown ten million times.
 _MOST_TRIES = 6
 # The risk that is wanted of each constraint, since they share delta.
 _SHARE_OF_DELTA = 0.2

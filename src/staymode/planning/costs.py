@@ -12,6 +12,7 @@ from staymode.rollout import Dynamics
 
 # The points of each step at which the gate is asked, so that no plan can hop over a patch.
 _ALONG = np.array([0.25, 0.5, 0.75, 1.0])
+# Passing a limit by a six-hundredth of the range then costs as much as a risk of delta.
 _LIMIT_WEIGHT = 1e5
 # Passing a rate by a fifth of it costs about as much as a risk of delta.
 _RATE_WEIGHT = 30.0
@@ -36,7 +37,7 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
 
 
 def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory: Array) -> Array:
-    """Non-negative terms (T, S + 1): the gate's at S points of each step, then the experts' doubt.
+    """Non-negative terms (T, S + 1): the gate's at S points of each step, then the experts' epistemic variance.
 
     Each term has its own copy of the step's z, so that one backward pass gives every term's gradient.
     """
@@ -67,13 +68,13 @@ def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory
         wanted, weight = stages.clearances[name].T[..., None]
         shortfall = wanted - margin.at(dynamics, on_the_way, jnp.broadcast_to(control, (2, *control.shape)))
         terms += (weight * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
-    doubts = np.zeros((steps, 1))
+    epistemic_costs = np.zeros((steps, 1))
     if objective.epistemic is not None:
         state, control, _ = _split(copies[:, -1], dynamics.state_dim)
-        doubt = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
+        variance = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
         noise = dynamics.state_map.increment_scale**2 * dynamics.experts[0].noise + 1e-6
-        doubts = objective.epistemic * jnp.log1p(doubt / noise).sum(axis=1, keepdims=True)
-    return stages.gated[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), doubts])
+        epistemic_costs = objective.epistemic * jnp.log1p(variance / noise).sum(axis=1, keepdims=True)
+    return stages.gated[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), epistemic_costs])
 
 
 def _copies(z: Array) -> Array:

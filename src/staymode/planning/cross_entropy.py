@@ -24,7 +24,11 @@ _TRESPASS = 10.0
 
 @dataclass(frozen=True)
 class CrossEntropy(FirstGuess):
-    """Controls that are linear between 16 knots, found by sampling. It is tried if a route can't be followed."""
+    """Controls that are linear between 16 knots, found by sampling. It is tried if a route can't be followed.
+
+    >>> sm.plan(model, [-2, -2], [-2, 0], horizon=20, guess=sm.CrossEntropy()).certified
+    True
+    """
 
     def controls(self, problem: Problem) -> Floats:
         return problem.setting.controls.user(search(problem)[0])

@@ -18,6 +18,7 @@ from staymode.rollout import Policy, moments
 
 # Costs are in units of delta: a path whose risk is delta pays 1 for it. Its squared length weighs this much.
 _LENGTH_WEIGHT = 0.04
+# The cost of missing the target by its tolerance. It outweighs a risk of delta.
 _FIRMNESS = 10.0
 # Over the whole path: weights on the controls, on their changes, and on the dynamics' epistemic variance.
 _EFFORT, _STEADINESS, _EPISTEMIC = 0.1, 3.0, 0.3

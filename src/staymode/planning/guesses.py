@@ -27,7 +27,11 @@ class FirstGuess(ABC):
 
 @dataclass(frozen=True)
 class FollowRoute(FirstGuess):
-    """The controls that best follow the shortest safe route on a roadmap. This is tried first."""
+    """The controls that best follow the shortest safe route on a roadmap. This is tried first.
+
+    >>> sm.plan(model, room.start, room.target, guess=sm.FollowRoute()).certified
+    True
+    """
 
     def controls(self, problem: Problem) -> ArrayLike:
         return problem.setting.controls.user(follow(problem, problem.route)[0].controls)

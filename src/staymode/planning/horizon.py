@@ -9,6 +9,7 @@ from staymode.planning.roadmap import straightened
 from staymode.problem import route_axes
 from staymode.rollout import Setting
 
+# The thesis's horizon.
 USUAL = 20
 # The steps at the end of a plan in which the system already stands still.
 RESTING = 3

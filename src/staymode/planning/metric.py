@@ -15,6 +15,7 @@ from staymode.gp import jacobian_posterior, prior_slope_variance
 from staymode.numerics import Array, Scalar, jnp
 from staymode.rollout import Dynamics
 
+# The risk that doubles the squared length of a stretch of path.
 RISK_PER_LENGTH = 1e-3
 
 

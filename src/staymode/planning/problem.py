@@ -47,6 +47,12 @@ class Problem:
     If it `stops`, the system must stand still at the end. The solver pays for the risk of breaking each of the
     `constraints` at its own of the `multipliers`, and `haste` raises the cost of a long route or a miss.
     It is `on_route` if the solver starts by following that route.
+
+    >>> class Straight(sm.FirstGuess):
+    ...     def controls(self, problem):
+    ...         return np.tile((problem.goal - problem.start) / problem.horizon / room.dt, (problem.horizon, 1))
+    >>> sm.plan(model, [-2, -2], [-2, 0], guess=Straight()).certified
+    True
     """
 
     setting: Setting

@@ -20,6 +20,7 @@ from staymode.rollout import WINDOW, Dynamics, feedback
 _STEP_LENGTHS = np.array([1.0, 0.45, 0.12])
 # The factor on the damping when that step length wins.
 _DAMPING_CHANGES = (0.25, 1.0, 4.0)
+# Next to none, since the first guess is usually close.
 _FIRST_DAMPING = 1e-3
 
 

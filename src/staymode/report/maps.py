@@ -19,6 +19,8 @@ def plot_modes(model: Model, *, axes: Names = None, at: Values = None) -> Figure
 
     axes: one or two column names. By default, the gate's first two inputs.
     at: {name: value} for inputs that are not on an axis. By default, their medians in the data.
+
+    >>> sm.plot_modes(model).savefig("picture.png", dpi=50)
     """
     views = View.of(model, axes, at).slices()
     figure, panels = map_panels(views[0].limits, len(views))
@@ -29,7 +31,10 @@ def plot_modes(model: Model, *, axes: Names = None, at: Values = None) -> Figure
 
 
 def plot_unknown(model: Model, *, axes: Names = None, at: Values = None) -> Figure:
-    """The gate's uncertainty, the logged rows, and unseen ground. Arguments as for `plot_modes`."""
+    """The gate's uncertainty, the logged rows, and unseen ground. Arguments as for `plot_modes`.
+
+    >>> sm.plot_unknown(model).savefig("picture.png", dpi=50)
+    """
     views = View.of(model, axes, at).slices()
     figure, panels = map_panels(views[0].limits, len(views))
     for panel, view in zip(panels, views):
@@ -48,7 +53,10 @@ def plot_overview(
     axes: Names = None,
     at: Values = None,
 ) -> Figure:
-    """The modes, the uncertainty, the data, a plan and its (flights, steps + 1, state_dim) flights."""
+    """The modes, the uncertainty, the data, a plan and its (flights, steps + 1, state_dim) flights.
+
+    >>> sm.plot_overview(model, plan).savefig("picture.png", dpi=50)
+    """
     view = View.of(model, axes, at, path=None if plan is None else layers.plan_inputs(plan, model))
     flown = None if flights is None else _checked_flights(flights, len(model.schema.state))
     figure, (left, right) = map_panels(view.limits, 2)

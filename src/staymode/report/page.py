@@ -40,6 +40,8 @@ def write_report(
 
     exploration: brings its own model and plan, unless others are given.
     data: the rows to check the model on. By default, the sample that the model keeps.
+
+    >>> _ = sm.write_report("report.html", model=model, plan=plan)
     """
     if exploration is not None:
         require("exploration", exploration, Exploration)

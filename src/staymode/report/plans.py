@@ -16,7 +16,10 @@ _MOST_SERIES = 8
 
 
 def plot_plan(plan: Plan, model: Model | None = None, *, axes: Names = None, at: Values = None) -> Figure:
-    """The path (on the mode map, given the model), the risk along it, and each state and control in time."""
+    """The path (on the mode map, given the model), the risk along it, and each state and control in time.
+
+    >>> sm.plot_plan(plan, model).savefig("picture.png", dpi=50)
+    """
     inputs, schema = layers.plan_inputs(plan, model), plan.schema
     states = min(len(schema.state), _MOST_SERIES)
     count = states + min(len(schema.control), _MOST_SERIES)

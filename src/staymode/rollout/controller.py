@@ -21,6 +21,9 @@ class Status(StrEnum):
     SURPRISED: the last steps don't look like the desired mode, though the map says that it holds here.
     FAILED, LATE: MPC's solve gave no finite answer or passed its deadline, so this is the fallback.
     NO_STATE: the state wasn't finite, so the control carries on from what was last known.
+
+    >>> plan.controller().act(room.start).status == sm.Status.OK == "ok"
+    True
     """
 
     OK = auto()
@@ -34,7 +37,11 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Action:
-    """A finite `control` within the limits, and the `Status` of how it came about."""
+    """A finite `control` within the limits, and the `Status` of how it came about.
+
+    >>> plan.controller().act(room.start).control.shape
+    (2,)
+    """
 
     control: Floats
     status: Status

@@ -149,8 +149,8 @@ class Dynamics:
                 # Where two modes meet, one function falls as the other rises, which doubles the effect.
                 slopes = np.sqrt(2) * (slopes - slopes.mean(axis=1, keepdims=True))
             variance += (slopes[..., None] * spread[:, None] * slopes[..., None, :]).sum(axis=(2, 3))
-        xp, logs = namespace(mean), expected_log_probabilities(mean, variance)
-        inside, outside = (log_sum_exp(xp.where(mask, logs, -1e4)) for mask in (self.desired, ~self.desired))
+        xp, log_chances = namespace(mean), expected_log_probabilities(mean, variance)
+        inside, outside = (log_sum_exp(xp.where(mask, log_chances, -1e4)) for mask in (self.desired, ~self.desired))
         # Even if every mode is desired, ground that the gate knows nothing of is best avoided.
         unknown = 8 * (1 - variance.mean(axis=1) / self.gate.gp.signal_variance[0])
         return xp.where(self.desired.all(), unknown, inside - outside)

@@ -21,7 +21,11 @@ _BATCHES = 4
 
 @dataclass(frozen=True)
 class Rollout:
-    """The state's mean (T + 1, D) and covariance (T + 1, D, D), given that the desired modes hold."""
+    """The state's mean (T + 1, D) and covariance (T + 1, D, D), given that the desired modes hold.
+
+    >>> sm.roll_out(model, room.start, plan.controls[:3]).covariances.shape
+    (4, 2, 2)
+    """
 
     states: Float[np.ndarray, "T D"]
     covariances: Float[np.ndarray, "T D D"]

@@ -17,14 +17,17 @@ from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.policy import Policy
 from staymode.rollout.setting import Setting
 
+# The worlds, of which 1% is then five.
 BATCH = 512
 # A smooth gate rounds off a patch's corners and can't know that it has. So each flight meets the gate
 # displaced at random, with this standard deviation in resolutions.
 BLUR = 0.04
+# Along a step, so that not even a patch's corner is hopped over.
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
 # A scaled state this far out has failed for being beyond the data, so the way there needn't be checked finely.
 FAR_OUT = 1.5
+# The flights at which the variance that the inducing points miss is found.
 _PROBES = 8
 
 

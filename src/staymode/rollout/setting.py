@@ -200,12 +200,12 @@ class Setting:
     def trim(self, state: Floats) -> Floats:
         """The scaled control under which a system with memory stays at rest, such as the thrust that hovers."""
         dynamics, control, expert = self.host, self.at_rest, self.host.experts[0]
-        noise, nudges = (
+        noise, offsets = (
             dynamics.state_map.increment_scale * np.sqrt(dynamics.experts[0].noise),
             1e-3 * np.eye(len(control) + 1, len(control), -1),
         )
         for _ in range(3):
-            controls = control + nudges
+            controls = control + offsets
             full = self.standing(np.tile(state, (len(controls), 1)), controls)
             after = dynamics.baseline(full, controls) + dynamics.state_map.increment_scale * expert.mean(
                 dynamics.features(full, controls)
@@ -240,7 +240,7 @@ class Setting:
         return self.host.gate_points(states, np.broadcast_to(held, (len(states), held.shape[-1])))
 
     def located(self, states: Floats, controls: Floats | None = None) -> Floats:
-        """The same, as the rows that vouch for the ground see them."""
+        """The same, as the rows that cover the ground see them."""
         held = self.at_rest if controls is None else controls
         return self.reach.located(
             self.host.present(states, np.broadcast_to(held, (*states.shape[:-1], held.shape[-1])))

@@ -47,6 +47,10 @@ def load(path: str | os.PathLike[str], nominal: Nominal | None = None, constrain
 
     nominal: for a model that was fitted with one, the same function again. Files hold no code.
     constraints: for a plan or a policy that was made under `Constraint`s of your own, the same again.
+
+    >>> sm.save(model, "model.npz")
+    >>> sm.load("model.npz").modes
+    2
     """
     version, tree, arrays = archive.read(user_path(path))
     restored = []

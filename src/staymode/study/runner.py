@@ -33,6 +33,9 @@ def run_study(
     on_run: called with each new outcome once it is saved, the number of runs now over, and the total.
 
     A run that fails is listed in the result's `failures`, and is tried again by the next call.
+
+    >>> sm.run_study({"seeds": 1, "env": "room1", "fit": {"rows": 300}}, "results").failures
+    []
     """
     if scheduler is not None and (workers is not None or not scheduler.strip()):
         raise InputError("scheduler must be an address, and can't go with workers, which are local.")

@@ -97,7 +97,7 @@ class Lookahead:
         Just after a surprise that is not supposed, unless the surprise has thrown the system a resolution clear.
         """
         known = self.belief.safe_set
-        if not self.belief.judgement.vouching[-1] and known.distances(self.point[None])[1][0] < 1:
+        if not self.belief.judgement.clears_ground[-1] and known.distances(self.point[None])[1][0] < 1:
             return known
         return known.with_calm(self.point)
 
@@ -117,7 +117,7 @@ class Lookahead:
         calm, hazard = self.safe_set.distances(points)
         # Beyond the safe set the risk levels off, so the distance says which way is back.
         excess = (risk(calm + self.noise, (hazard - self.noise).clip(0)) - self.task.step_risk).clip(0) * (1 + calm)
-        if self.belief.forecast.remembers and self.belief.judgement.vouching[-1]:
+        if self.belief.forecast.remembers and self.belief.judgement.clears_ground[-1]:
             steps = np.linalg.norm(np.diff(points, axis=0), axis=2) * len(points) / (len(paths) - 1)
             excess[1:] += _RISK_OF_HASTE * (steps - _NEW_STEP).clip(0) * (calm[1:] > _BEYOND_ROWS)
         return np.linspace(2, 0.5, len(points)) @ excess / len(points), self.safe_set.nearness(calm, hazard).mean(

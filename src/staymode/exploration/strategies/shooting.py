@@ -7,8 +7,11 @@ import numpy as np
 
 from staymode.data import Floats
 
+# The control sequences of one round, which is what fits between two steps.
 SAMPLES = 128
+# A sequence is perturbed at so many times, and smoothly between, since a lagging system feels nothing faster.
 _KNOTS = 8
+# The best sequences, around which the next round draws.
 _ELITE = 6
 # As multiples of the controls' scale, the smallest and the largest change that is tried.
 _FINEST, _COARSEST = 0.02, 1.5

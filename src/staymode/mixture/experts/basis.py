@@ -14,6 +14,7 @@ from staymode.mixture.expert import NOISE_FLOOR, Expert
 from staymode.mixture.student import Stretches
 from staymode.numerics import Array
 
+# Rows at a time, so that memory doesn't grow with the log.
 _BLOCK = 4096
 
 

@@ -16,6 +16,7 @@ from staymode.mixture.priors import ExpertPrior, positive
 from staymode.mixture.state_map import NO_OWNER, StateMap
 from staymode.numerics import bucket, minimise
 
+# Past this a network predicts better in less time.
 MOST_INDUCING = 256
 # A lengthscale at which the kernel is blind to a feature. Memory and products enter through the linear mean alone.
 _BLIND = 1e4
@@ -35,10 +36,10 @@ class _Hyperprior:
     mean_terms: Floats  # 1 for the intercept and for each slope that the mean function has
 
 
-def _unpack(logs: Floats, prior: _Hyperprior, basis: Basis) -> tuple[Basis, Floats, Floats]:
+def _unpack(log_values: Floats, prior: _Hyperprior, basis: Basis) -> tuple[Basis, Floats, Floats]:
     """The basis at these lengthscales, the weights' prior variances, and noise variances."""
     inputs = len(basis.lengthscales)
-    values = np.exp(logs)
+    values = np.exp(log_values)
     signal, noise, slope = values[inputs:].reshape(3, -1, 1)
     parts = (signal, basis.size), (4 * prior.mean_terms[0], 1), (slope * prior.mean_terms[1:], inputs)
     variance = np.hstack([np.broadcast_to(value, (len(signal), width)) for value, width in parts])
@@ -47,10 +48,10 @@ def _unpack(logs: Floats, prior: _Hyperprior, basis: Basis) -> tuple[Basis, Floa
 
 
 def _loss(
-    prior: _Hyperprior, basis: Basis, prior_mean: Floats, rows: tuple[Floats, Floats, Floats], logs: Floats
+    prior: _Hyperprior, basis: Basis, prior_mean: Floats, rows: tuple[Floats, Floats, Floats], log_values: Floats
 ) -> tuple[float, Floats]:
     """Minus the log posterior of the hyperparameters, and its gradient."""
-    basis, variance, noise = _unpack(logs, prior, basis)
+    basis, variance, noise = _unpack(log_values, prior, basis)
     bound = regression.collapsed_bound(basis, prior_mean, variance, noise, *rows)
     slopes = [
         bound.by_lengthscales * (1 - prior.shortest / basis.lengthscales),
@@ -58,8 +59,8 @@ def _loss(
         bound.by_noise * (1 - prior.noise_floor / noise),
         bound.by_prior_variance[:, basis.size + 1 :].sum(axis=1),
     ]
-    pull = prior.precision * (logs - prior.centre)
-    return float(pull @ (logs - prior.centre)) / 2 - bound.value, pull - np.concatenate(slopes)
+    pull = prior.precision * (log_values - prior.centre)
+    return float(pull @ (log_values - prior.centre)) / 2 - bound.value, pull - np.concatenate(slopes)
 
 
 class Tuned(NamedTuple):
@@ -68,7 +69,7 @@ class Tuned(NamedTuple):
     gp: SparseGP
     noise: Floats
     noise_floor: Floats
-    logs: Floats
+    log_values: Floats
 
 
 class GPTuner:
@@ -118,9 +119,9 @@ class GPTuner:
         prior_mean = self._prior_mean(prior, size, trend)
         capacity = 128 if self.small else max(1024, bucket(8 * size, 1024))
         picked = np.argsort(self._order + (weights < 0.02) + (weights < 1e-6))[:capacity]
-        hyperprior, logs = self._hyperprior(prior, weights, shorter)
-        logs = logs if start is None else start
-        basis = self._basis(prior, hyperprior.shortest + np.exp(logs[: self.x.shape[1]]), size, picked, weights)
+        hyperprior, log_values = self._hyperprior(prior, weights, shorter)
+        log_values = log_values if start is None else start
+        basis = self._basis(prior, hyperprior.shortest + np.exp(log_values[: self.x.shape[1]]), size, picked, weights)
         # Tuning on a part of the rows is off by some nats anyway, and only rivals are compared that finely.
         tolerance = 0.5 if self._lone and len(self.x) > capacity else 0.03
         inputs, outputs = self.x.shape[1], self.y.shape[1]
@@ -128,11 +129,11 @@ class GPTuner:
         curvature = np.repeat([4.0, 1.0, 1 + weights[picked].sum() / 2, 1.0], [inputs, outputs, outputs, outputs])
         picked = picked[weights[picked] > 0]
         loss = partial(_loss, hyperprior, basis, prior_mean, (self.x[picked], self.y[picked], weights[picked]))
-        logs = minimise(loss, logs, np.where(hyperprior.frozen, np.inf, curvature), budget, tolerance)[0]
-        basis, variance, noise = _unpack(logs, hyperprior, basis)
+        log_values = minimise(loss, log_values, np.where(hyperprior.frozen, np.inf, curvature), budget, tolerance)[0]
+        basis, variance, noise = _unpack(log_values, hyperprior, basis)
         sums = regression.statistics(basis, prior_mean, self.x, self.y, weights)
         return Tuned(
-            regression.posterior(basis, prior_mean, variance, sums, noise), noise, hyperprior.noise_floor, logs
+            regression.posterior(basis, prior_mean, variance, sums, noise), noise, hyperprior.noise_floor, log_values
         )
 
     def linear_residual(self, weights: Floats) -> Floats:

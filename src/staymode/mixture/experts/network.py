@@ -9,6 +9,7 @@ import numpy as np
 from staymode.data import Floats, Indices
 from staymode.numerics import Array, compiled, jnp, namespace, soap, to_numpy
 
+# Wide enough for a walker, and small enough to plan through.
 _HIDDEN = (96, 96, 96)
 _BATCH, _RATE = 256, 0.03
 # Steps in one compiled call. The first round also warms the rate up.

@@ -14,6 +14,7 @@ from staymode.mixture.experts.network import forward, train
 from staymode.mixture.student import Stretches
 from staymode.numerics import Array, namespace
 
+# The fewest whose disagreement says much. The Bayesian last layer gives the rest of the variance.
 MEMBERS = 3
 # Each member leaves out one of this many folds, and at most so many of its rows.
 _FOLDS, _MOST_HELD = 10, 1500

@@ -20,6 +20,7 @@ _JOLTED = 0.05
 # A plan keeps inside the hull by so many times as far as a batch of its flights strays outwards, up to the second
 # in deviations of the logged steps. A poor draft's flights stray so far that nothing would be left of the hull.
 _SPARE, _MOST_SPARED = 1.3, 0.4
+# The steps around each one whose scatter it allows for.
 _NEIGHBOURING_STEPS = 5
 # The risk that a step is charged for passing a side of the hull by one deviation of the logged steps.
 _RISK_OF_PASSING = 0.1
