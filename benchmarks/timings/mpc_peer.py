@@ -1,7 +1,8 @@
 """An MPC step beside CasADi's solvers and MPPI, on the same model, cost and first guess.
 
-Every problem that our MPC meets in true flights is handed to each peer, and all answers are costed by one function. We
-are charged for the whole of `act`, and a peer only for its solve, with its first guess already rolled out.
+Every problem that our MPC meets in true flights is handed to each peer, and all answers are costed by one function. A
+peer is charged only for its solve, with its first guess already rolled out. Our whole step also runs the alarm,
+estimates the disturbance and poses the problem.
 """
 
 import tempfile
@@ -79,10 +80,11 @@ def _mppi(costs, limits, samples, spread):
 
 @numerical
 def _rows(controller, flights, solvers):
-    problems, solve = [], Replanner.solve
+    problems, solving, solve = [], [], Replanner.solve
 
     def recording(replanner, *problem):
-        answer = solve(replanner, *problem)
+        answer, took = timed(solve, replanner, *problem)
+        solving.append(took)
         problems.append((problem[:3], answer[0]))
         return answer
 
@@ -105,8 +107,9 @@ def _rows(controller, flights, solvers):
         ratios = np.nan_to_num(np.divide(*np.transpose(both)), nan=np.inf)
         return name, 1e3 * np.median(seconds), np.median(seconds) / our_seconds, *np.quantile(ratios, [0.5, 0.9])
 
-    our_seconds = np.median(flights())
-    yield "staymode", 1e3 * our_seconds, 1.0, 1.0, 1.0
+    our_seconds, whole = np.median(solving), np.median(flights())
+    yield "staymode, the solve", 1e3 * our_seconds, 1.0, 1.0, 1.0
+    yield "staymode, the whole step", 1e3 * whole, whole / our_seconds, 1.0, 1.0
     for name in solvers:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             yield row(f"CasADi, {name}", casadi_mpc.solver_for(dynamics, objective, controller.horizon, name))
@@ -119,7 +122,8 @@ def _rows(controller, flights, solvers):
 
 
 def mpc_peer(seed):
-    header = "Solver", "Median ms", "Times ours", "Cost over ours: median", "90th percentile"
+    header = "Solver", "Median ms", "Times our solve", "Cost over ours: median", "90th percentile"
     table("One MPC step in Room 1, horizon 20", header, _rows(*_in_room(envs.room1(), seed), casadi_mpc.SOLVERS))
     table("In a room of five modes", header, _rows(*_in_room(five_mode_room(), seed), ()))
-    table("For a 3-D drone with memory", header, _rows(*_drone(seed), casadi_mpc.SOLVERS))
+    # With the drone's 800 unknowns, the SQP method takes minutes.
+    table("For a 3-D drone with memory", header, _rows(*_drone(seed), ["Fatrop"]))

@@ -152,7 +152,7 @@ def assess(
     end_error = error_of_mean(np.array(tally.ends))
     if failure is None and np.linalg.norm(deviations[-1] / tolerance) > 1:
         # A few flights that scatter so widely can't show how the worlds differ, so each world flies without noise.
-        quiet = fly(setting, law, rng, worlds._replace(noise_scales=0 * worlds.noise_scales))
+        quiet = fly(setting, law, rng, worlds._replace(noise_scales=0 * worlds.noise_scales), between_steps=False)
         end_error = np.maximum(end_error, quiet.states[-1].std(axis=0))
     return Certificate(
         delta=delta,

@@ -28,7 +28,8 @@ class Expert(ABC):
     `weights` (N,) say how far each row belongs to the mode, and `count` is their sum so far.
 
     A subclass is an immutable dataclass of arrays. Planners compile and differentiate `predict`, `mean`, `draw` and
-    `evaluate`, so those are written with `jax.numpy`. `BasisExpert` is the shortest way to a new family.
+    `evaluate`, so those are written with `jax.numpy`. They are also
+    called with NumPy's arrays. `BasisExpert` is the shortest way to a new family.
 
     >>> calm = model.mixture.experts[0]
     >>> isinstance(calm, sm.Expert), calm.family, calm.noise.shape

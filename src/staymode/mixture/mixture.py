@@ -127,11 +127,8 @@ class Mixture:
 
     def predict(self, x: Floats, offset: Floats | None = None) -> Prediction:
         """The predictive mixture of the outputs, plus each row's `offset`."""
-        (means, variances), scale = by_chunks(self._expert_moments, x), self.state_map.output_scale
-        means *= scale
-        means += self.state_map.output_centre
+        (means, variances), scale = by_chunks(self._unscaled_moments, x), self.state_map.output_scale
         means += 0 if offset is None else offset[:, None]
-        variances *= scale**2
         gating_mean, gating_variance, log_chances = self.gating(x)
         noise = np.array([expert.noise for expert in self.experts]) * scale**2
         correlations = np.array([expert.correlation for expert in self.experts])
@@ -191,13 +188,18 @@ class Mixture:
         return mean, variance
 
     def _explain(self, x: Floats, y: Floats, *, outlier_share: float) -> tuple[Floats, Floats]:
-        return self.explained(self.predict(x), y, outlier_share)
+        return self.explained(y, *self._unscaled_moments(x), np.exp(self.log_mode_probabilities(x)), outlier_share)
 
-    def explained(self, prediction: Prediction, y: Floats, outlier_share: float) -> tuple[Floats, Floats]:
-        """`explain`, for rows whose `prediction` is at hand."""
-        scale, joint = self.state_map.output_scale, np.log(prediction.mode_probabilities + 1e-300)
+    def _unscaled_moments(self, x: Floats) -> tuple[Floats, Floats]:
+        (means, variances), scale = self._expert_moments(x), self.state_map.output_scale
+        return means * scale + self.state_map.output_centre, variances * scale**2
+
+    def explained(
+        self, y: Floats, means: Floats, variances: Floats, chances: Floats, outlier_share: float
+    ) -> tuple[Floats, Floats]:
+        """`explain`, for rows whose experts' moments and mode probabilities are at hand."""
+        scale, joint = self.state_map.output_scale, np.log(chances + 1e-300)
         for k, expert in enumerate(self.experts):
-            errors, variances = y - prediction.expert_means[:, k], prediction.expert_variances[:, k]
-            joint[:, k] += expert.log_density(errors / scale, variances / scale**2)
+            joint[:, k] += expert.log_density((y - means[:, k]) / scale, variances[:, k] / scale**2)
         densities, responsibilities = outliers.mix(joint, self.state_map.outputs(y), outlier_share)
         return densities - np.log(scale).sum(), responsibilities

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import jax
 import numpy as np
@@ -24,7 +23,7 @@ from staymode.mixture import (
     stopped_by_wall,
 )
 from staymode.model.summary import Summary, summarise
-from staymode.numerics import Array, by_chunks, compiled, map_rows, namespace, numerical
+from staymode.numerics import Array, by_chunks, jnp, numerical
 
 Nominal = Callable[[Array, Array], Array]
 
@@ -129,7 +128,8 @@ class Model:
         x, y = self.rows(data)
         prediction = self.mixture.predict(x)
         means = prediction.expert_means + _baseline(x, self.schema, self.nominal)[:, None]
-        densities = self.mixture.explained(prediction, y, self.mixture.outlier_share)[0]
+        moments = prediction.expert_means, prediction.expert_variances, prediction.mode_probabilities
+        densities = self.mixture.explained(y, *moments, self.mixture.outlier_share)[0]
         return replace(prediction, expert_means=means), densities
 
     def responsibilities(self, data: Transitions) -> Float[np.ndarray, "N K"]:
@@ -279,26 +279,10 @@ def _baseline(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats
     if nominal is None:
         return states
     try:
-        expected = known_next_states(nominal, states, rest[:, : len(schema.control)])
+        expected = np.array(jax.vmap(nominal)(jnp.asarray(states), rest[:, : len(schema.control)]))
     except jax.errors.JAXTypeError:
         raise InputError("nominal must be written with jax.numpy, so that plans can differentiate it.") from None
     return as_rows("nominal's result", expected, states.shape[1])
-
-
-def known_next_states(
-    nominal: Nominal, states: Float[Array, "N D"], controls: Float[Array, "N U"]
-) -> Float[Array, "N D"]:
-    """The user's function for (N, ·) rows, in compiled code or outside it."""
-    if namespace(states, controls) is np:
-        return map_rows(partial(_compiled_nominal, nominal=nominal), (), states, controls)
-    return jax.vmap(nominal)(states, controls)
-
-
-@compiled
-def _compiled_nominal(
-    _: tuple[()], states: Float[Array, "N D"], controls: Float[Array, "N U"], *, nominal: Nominal
-) -> Float[Array, "N D"]:
-    return known_next_states(nominal, states, controls)
 
 
 def known_step(inputs: Floats, schema: Schema, nominal: Nominal | None) -> Floats:

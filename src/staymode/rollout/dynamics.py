@@ -4,13 +4,16 @@ States and controls are scaled here, and angles run on past ±π so that paths s
 A *full* state is the logged one followed by the memory: each past step's increment and control, latest first.
 """
 
+from functools import partial
+
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from staymode.gp import Compact, mean_jacobian
 from staymode.mixture import Expert, Gate, StateMap, expected_log_probabilities
-from staymode.model import Nominal, known_next_states
-from staymode.numerics import Array, jnp, log_softmax, log_sum_exp, namespace, pytree, static
+from staymode.model import Nominal
+from staymode.numerics import Array, compiled, jnp, log_softmax, log_sum_exp, map_rows, namespace, pytree, static
 from staymode.rollout.controller import remember
 
 
@@ -105,7 +108,9 @@ class Dynamics:
         states, scale = states[..., : self.state_dim], self.state_map.input_scale[: self.state_dim]
         if self.nominal is not None:
             here, held = self.unscaled(states, controls)
-            states = states + self.state_map.difference((known_next_states(self.nominal, here, held) - here) / scale, 0)
+            states = states + self.state_map.difference(
+                (_known_next_states(self.nominal, here, held) - here) / scale, 0
+            )
         return states + self.state_map.output_centre / scale
 
     def weights(self, features: Float[Array, "N F"]) -> Float[Array, "N K"]:
@@ -154,3 +159,19 @@ class Dynamics:
         # Even if every mode is desired, ground that the gate knows nothing of is best avoided.
         unknown = 8 * (1 - variance.mean(axis=1) / self.gate.gp.signal_variance[0])
         return xp.where(self.desired.all(), unknown, inside - outside)
+
+
+def _known_next_states(
+    nominal: Nominal, states: Float[Array, "N D"], controls: Float[Array, "N U"]
+) -> Float[Array, "N D"]:
+    """The user's function for (N, ·) rows, in compiled code or outside it."""
+    if namespace(states, controls) is np:
+        return map_rows(partial(_compiled_nominal, nominal=nominal), (), states, controls)
+    return jax.vmap(nominal)(states, controls)
+
+
+@compiled
+def _compiled_nominal(
+    _: tuple[()], states: Float[Array, "N D"], controls: Float[Array, "N U"], *, nominal: Nominal
+) -> Float[Array, "N D"]:
+    return _known_next_states(nominal, states, controls)

@@ -40,7 +40,9 @@ def moments(setting: Setting, policy: Policy, method: str, seed: int = 0) -> tup
     require_choice("propagation", method, PROPAGATIONS)
     if method == "sampled":
         rng = np.random.default_rng(seed)
-        states = np.concatenate([fly(setting, policy, rng).states for _ in range(_BATCHES)], axis=1)
+        states = np.concatenate(
+            [fly(setting, policy, rng, between_steps=False).states for _ in range(_BATCHES)], axis=1
+        )
         centred = states - states.mean(axis=1, keepdims=True)
         return states.mean(axis=1), np.swapaxes(centred, 1, 2) @ centred / (states.shape[1] - 1)
     return propagate(setting.dynamics, setting.initial, policy, exact=method == "moment")

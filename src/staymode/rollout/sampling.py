@@ -77,8 +77,18 @@ def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> World
     )
 
 
-def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: Worlds | None = None) -> Flown:
-    """One flight in each of the worlds. After leaving the desired modes a flight carries on as if it hadn't."""
+def fly(
+    setting: Setting,
+    law: Policy | Law,
+    rng: np.random.Generator,
+    worlds: Worlds | None = None,
+    *,
+    between_steps: bool = True,
+) -> Flown:
+    """One flight in each of the worlds. After leaving the desired modes a flight carries on as if it hadn't.
+
+    Asking the gate `between_steps` is most of the work, and is needless if only the states are wanted.
+    """
     policy = law if isinstance(law, Policy) else Policy.unlimited(setting, law.steps)
     dynamics, steps = setting.host, len(policy.controls) + 1
     worlds = worlds or draw_worlds(setting, steps - 1, rng)
@@ -106,7 +116,9 @@ def fly(setting: Setting, law: Policy | Law, rng: np.random.Generator, worlds: W
             contest = log_probabilities(values[0]) + gumbels[step]
             chosen = contest[:, dynamics.modes].argmax(axis=1)
             after = _stepped(dynamics, worlds, full, controls, chosen, noises[:, step]) if moving else states
-            leaves, checks = _leaving(dynamics, gating, values, (states, controls, after), finest)
+            leaves, checks = _leaving(
+                dynamics, gating, values, (states, controls, after if between_steps else states), finest
+            )
             full = dynamics.moved(full, controls, after)
         parts.append(Flown(states, controls, dynamics.desired[contest.argmax(axis=1)], leaves, np.array(checks)))
     return Flown(*map(np.stack, zip(*parts)))

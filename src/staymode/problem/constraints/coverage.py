@@ -85,7 +85,7 @@ class WithinHull(ChanceConstraint):
 
     def imposed(self, objective: Objective, path: UncertainPath, multiplier: float) -> Objective:
         setting, (normals, bounds) = self.setting, self.sides
-        flown = fly(setting, path.policy, np.random.default_rng(0))
+        flown = fly(setting, path.policy, np.random.default_rng(0), between_steps=False)
         steps = zip(*_without_jolts(np.nan_to_num(flown.states).clip(-1e6, 1e6), flown.controls))
         planned = self._room(path.means[:-1], path.policy.controls, path.means[1:])
         strays = planned - [self._room(*step).min(axis=0) for step in steps]
