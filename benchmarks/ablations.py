@@ -39,7 +39,7 @@ def choosing():
         "No test of a mode's place and contrast": {"fitting.search.Search._flaw": lambda *_: ""},
     }
     table("Choosing the modes", ("Rules", "Cases that go wrong"), _rows(rules, lambda: [_wrong(cases)]))
-    cases = mode_cases.jumps_in_a_small_log, mode_cases.jumps_that_fall_together_by_chance, certificate_cases.rare_gusts
+    cases = mode_cases.jumps_in_a_small_log, mode_cases.jumps_that_fall_together_by_chance, certificate_cases.faint_push
     rules = {
         "No test of chance for hazards": {"fitting.gating.not_by_chance": lambda _, wild: wild},
         "No scan for surprises that gather": {"fitting.finishing.missed_ground": lambda *_, **__: None},

@@ -124,7 +124,7 @@ class Certificate(Judged):
     @property
     def evidence(self) -> str:
         modes = " or ".join(map(str, self.desired)) + f" ({self.desired_in_words})" * bool(self.desired_in_words)
-        alone = " The model has one mode: nothing was found to avoid but ground that it can't cover."
+        alone = " The model has one mode: nothing was found to avoid but ground that the log doesn't cover."
         return (
             f"{self.probability:.1%} of {self.draws:,} simulated flights{' with feedback' * self.feedback} stay in "
             f"mode {modes}. At least {self.lower_bound:.1%} do in 99% of the worlds that the data allow, and "

@@ -40,7 +40,7 @@ def metric(
 ) -> Float[Array, "N G G"]:
     """G over the gate's features, where the desired modes have these `log_odds`: (N, G, G).
 
-    StateMap a whole metric moves no geodesic, so `risk_aversion` instead makes small risks look larger.
+    Scaling a whole metric moves no geodesic, so `risk_aversion` instead makes small risks look larger.
     """
     gp = dynamics.gate.gp
     stretch = 1 + jax.nn.softplus(2 * jnp.log(risk_aversion) - log_odds) / RISK_PER_LENGTH

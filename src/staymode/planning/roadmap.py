@@ -31,7 +31,7 @@ class Roadmap:
     def __init__(self, setting: Setting, target: Floats, via: Floats | None = None, *, on_rows: bool = False) -> None:
         """`target` and the waypoints are scaled, with NaN where any value will do.
 
-        `on_rows` adds nodes as finely as the log vouches.
+        `on_rows` adds nodes as finely as the log covers the ground.
         """
         self.setting, self.axes, self._ends = setting, route_axes(setting), (target, via)
         self._constraints = {constraint.name: constraint for constraint in constraints_of(setting)}

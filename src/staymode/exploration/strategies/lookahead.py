@@ -33,16 +33,14 @@ _SIDEWAYS = 1.5
 class Lookahead:
     """Paths are (T + 1, S, D) states in the belief's coordinates. They follow `routes`, by default the belief's."""
 
-    def __init__(
-        self, belief: Belief, observation: Floats, routes: Routes | None = None, sight: float = _SIGHT
-    ) -> None:
+    def __init__(self, belief: Belief, observation: Floats, routes: Routes | None = None) -> None:
         self.belief, self.task, self.coordinates = belief, belief.task, belief.coordinates
         self.state, self._memory = (
             self.coordinates.states(observation),
             belief.rows.memory(belief.forecast, observation),
         )
         self.point = self.coordinates.located(self.state)
-        self._observation, self._routes, self._sight = observation, routes or belief.routes, sight
+        self._observation, self._routes = observation, routes or belief.routes
 
     def fly(self, controls: Floats) -> Floats:
         """The expected paths under (T, S, U) controls."""
@@ -157,7 +155,7 @@ class Lookahead:
         way, aim = self._routes.way(self.point), self.coordinates.located(self.belief.terrain.target)
         way[-1] += np.nan_to_num(self.coordinates.offsets(aim, way[-1]))
         gone = np.append(0, np.linalg.norm(np.diff(way, axis=0), axis=1).cumsum())
-        length = min(gone[-1], self._sight)
+        length = min(gone[-1], _SIGHT)
         marks = np.linspace(0, length, 2 + int(length / _SPACING))
         return np.column_stack([np.interp(marks, gone, column) for column in way.T]), gone[-1] - marks
 

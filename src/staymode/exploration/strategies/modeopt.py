@@ -18,12 +18,13 @@ from staymode.rollout import roll_out
 
 # The thesis's episodes are this long.
 _STEPS = 15
-# The search is restarted from the best so far so often, each time with the spread of that one's flights.
+# The search is restarted from the best so far so often.
 _RESTARTS, _ROUNDS = 3, 10
-# Costs are in resolutions along the route: of a nat at each step, and of a unit of risk too many.
-_NAT, _TRESPASS = 1.0, 1000.0
+# In the route's own costs: those of a nat at each step, of a unit of risk too many, and of the longest detour.
+_NAT, _TRESPASS, _DETOUR = 1.0, 1000.0, 20.0
 # The search aims at this share of the risk allowed, so that its answer passes the finer check that follows.
-_AIM = 0.8
+_AIM = 0.9
+_FARTHEST = 5.0
 _CHECKED_DRAWS = 128
 
 
@@ -31,7 +32,7 @@ _CHECKED_DRAWS = 128
 class ModeOpt(Strategy):
     """The thesis's Algorithm 2. It refits the full model, and chooses all of an episode's controls beforehand.
 
-    They maximise the criterion less the distance left along the optimistic route (6.2b). The chance that each step
+    They maximise the criterion less the cost left along the optimistic route (6.2b). The chance that each step
     lands in another mode, under the model's gate and the spread of open-loop flights, is at most the step risk (6.2d).
     """
 
@@ -43,10 +44,16 @@ class ModeOpt(Strategy):
         search = _Search(situation)
         ahead, task = search.ahead, situation.belief.task
         best = search.holding(situation.steps or _STEPS)
-        for _ in range(_RESTARTS):
-            scale, deviations = np.ptp(ahead.control_limits, axis=0) / 2, search.moments(best)[1]
+        scale, deviations = np.ptp(ahead.control_limits, axis=0) / 2, search.moments(best)[1]
+        for restart in range(_RESTARTS):
+            # The last restarts only polish, since the edge of what is allowed must be met closely.
             best = improved(
-                partial(search.cost, deviations), best[:, None], ahead.allowed, scale, _ROUNDS, situation.rng
+                partial(search.cost, deviations),
+                best[:, None],
+                ahead.allowed,
+                scale / 2**restart,
+                _ROUNDS,
+                situation.rng,
             )
         states, deviations = search.moments(best)
         draws = ndtri(scatter(_CHECKED_DRAWS, states.shape[1]))
@@ -58,8 +65,10 @@ class _Search:
     def __init__(self, situation: Situation) -> None:
         belief, self._start = situation.belief, situation.state
         corridor = belief.corridor_from(belief.coordinates.located(belief.coordinates.states(situation.state)))
-        routes = corridor.second_pass(DEEP if situation.plan is None else DEEPER) if corridor else None
-        self.ahead = Lookahead(belief, situation.state, routes, sight=np.inf)
+        routes = corridor.second_pass(DEEP if situation.plan is None else DEEPER) if corridor else belief.routes
+        self.ahead = Lookahead(belief, situation.state)
+        # Closed ground is only somewhat dearer than the start, or it would swamp the cost of the ground beside it.
+        self._left = np.minimum(routes.onward, routes.onward[routes.entry(self.ahead.point)] + _DETOUR)
         self._model, self._task, self._coordinates = situation.model(), belief.task, belief.coordinates
         self._rng = situation.rng
 
@@ -87,19 +96,30 @@ class _Search:
         rows = observations.reshape(-1, observations.shape[-1])
         return self._model.mode_probabilities(rows)[:, -1].reshape(observations.shape[:-1])
 
+    @cached_property
+    def _risks_at_nodes(self) -> Floats:
+        """The search asks so often that it reads the risks from a grid."""
+        terrain = self.ahead.belief.terrain
+        return self.risks(terrain.observed(terrain.grid.nodes))
+
     def cost(self, deviations: Floats, controls: Floats) -> Floats:
         ahead, task = self.ahead, self._task
         paths = ahead.fly(controls)
         observations = self._coordinates.observed(paths[1:], self._start)
         # Only a step from a place shows its mode, so the last state teaches nothing.
         information = task.criterion.information(self._gating(observations[:-1].swapaxes(0, 1))) / len(controls)
-        cost = ahead.remaining(paths[1:]).mean(axis=0) - _NAT * information + _TRESPASS * ahead.outside(paths, controls)
+        left = ahead.belief.terrain.grid.read(self._left, self._coordinates.located(paths[1:]))
+        # The next episode can go only a little past the farthest step of this one, so that counts the most.
+        cost = left.mean(axis=0) + _FARTHEST * left[:-1].min(axis=0)
+        cost += -_NAT * information + _TRESPASS * ahead.outside(paths, controls)
         if task.step_risk == 1:
             return cost
         columns = list(self._coordinates.place_columns)
         axes = np.sqrt(len(columns)) * np.eye(len(self._start))[columns]
         spread = observations + np.vstack([axes, -axes])[:, None, None] * deviations[:, None]
-        return cost + _TRESPASS * (self.risks(spread).mean(axis=0) - _AIM * task.step_risk).clip(0).sum(axis=0)
+        points = self._coordinates.located(self._coordinates.states(spread))
+        risks = ahead.belief.terrain.grid.read(self._risks_at_nodes, points)
+        return cost + _TRESPASS * (risks.mean(axis=0) - _AIM * task.step_risk).clip(0).sum(axis=0)
 
     def _gating(self, observations: Floats) -> Gating:
         """The first gating function's joint posterior (6.5) along (S, T, D) paths."""
