@@ -88,6 +88,7 @@ def _rows(controller, flights, solvers):
         problems.append((problem[:3], answer[0]))
         return answer
 
+    flights()
     with patch.object(Replanner, "solve", recording):
         flights()
     dynamics, objective = controller._setting.host, controller._replanner.lean
