@@ -217,13 +217,14 @@ class Search:
         return [candidate] if sound else []
 
     def _gain(self, dearer: Candidate, cheaper: Candidate, forced: bool) -> float:
-        """The nats that `dearer` gains on held-out rows, beyond one standard error and what chance would give."""
+        """The nats that `dearer` gains on held-out rows, beyond its price. A system's is a standard error and more."""
         gains, outputs = dearer.scores - cheaper.scores, self.fitter.y.shape[1]
-        if forced and not self.spatial:
-            return float(gains.sum())
+        if not self.spatial:
+            # A spurious mode costs a regression little, but it fences off part of a system's space.
+            price = 1 + outputs + min(0.01 * len(gains), dearer.counts.min() / 2)
+            return float(gains.sum() - price * (not forced))
         # A further expert's hyperparameters are tuned on these same rows, and each gains about a nat by that alone.
-        # A spurious mode costs a regression little, so there only the two variances are charged for.
-        chance = outputs * (self.fitter.x.shape[1] + 3 if self.spatial else 2)
+        chance = outputs * (self.fitter.x.shape[1] + 3)
         stretches = self.fitter.stretches or Stretches(np.arange(len(gains)))
         return float(gains.sum() - stretches.standard_error(gains) - chance)
 
