@@ -67,3 +67,12 @@ def test_mode_probabilities_agree_with_sampling_however_unequal_the_variances(mo
     ]
     ours = numerical(lambda: np.exp(accurate_log_probabilities(means, deviations**2)))()
     assert np.abs(ours - sampled).max() < 0.02
+
+
+def test_two_surprises_at_one_spot_in_a_short_update_make_a_hazard():
+    rng, states = np.random.default_rng(0), np.column_stack([np.linspace(-2, 2, 20), np.zeros(20)])
+    controls = np.zeros_like(states)
+    after = World().step(states, controls, rng)
+    after[9:11] += [[0.5, 0.4], [-0.4, 0.6]]
+    model = sm.fit(World().log(0)).update(sm.Transitions(states, controls, after))
+    assert not sm.certify(model, START, straight()).certified

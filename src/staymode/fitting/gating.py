@@ -211,7 +211,9 @@ def regate(
         return mixture
     basis, resolution = gate.gp.basis, coverage.resolution
     points, wild = features[:, gate.columns], responsibilities[:, -1] > 0.5
-    classes, unexplained = max(2, mixture.modes), points[not_by_chance(points / resolution, wild)][-MOST_ROWS:]
+    # A short update is no measure of how often jumps come by chance, so all of its surprises are kept.
+    kept = not_by_chance(points / resolution, wild) if len(points) > MOST_ROWS else wild
+    classes, unexplained = max(2, mixture.modes), points[kept][-MOST_ROWS:]
     # No later row, however calm, makes an earlier hazard go away.
     unexplained = np.vstack([coverage.unexplained[: None if extend else 0], unexplained])
     if len(unexplained) > MOST_ROWS:
