@@ -13,6 +13,7 @@ import numpy as np
 from common import data_folder, table
 from hard import drive, systems, walkers
 from hard import tables as public
+from hard.machines import MACHINES
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
@@ -68,6 +69,23 @@ def smooth(args):
 
     header = "System", "No noise", "No noise, a patch", "1% noise", "1% noise, a patch"
     table(f"Fits with the right modes, of {len(seeds(args, 2))}", header, rows())
+
+
+def pushes(args):
+    def is_right(machine, seed, push, flights):
+        """Nine in ten of the calm rows are in one mode, and nine in ten of the pushed rows are out of it."""
+        data, felt = machine.log(seed, push=push, smooth=seed % 2 == 1, flights=flights)
+        modes = sm.fit(data).mode_probabilities(data.states, data.controls).argmax(axis=1)
+        is_calm = modes == np.bincount(modes[felt < 0.1]).argmax()
+        return is_calm[felt < 0.1].mean() > 0.9 and is_calm[felt > 0.6].sum() <= 0.1 * (felt > 0.6).sum()
+
+    def rows():
+        for name in chosen(args, MACHINES):
+            settings = product((False, True), (1.0, 0.0))
+            yield name, *(sum(is_right(MACHINES[name], s, p, f) for s in seeds(args, 2)) for f, p in settings)
+
+    header = "Machine", "Scattered rows, a push", "No push", "Flights, a push", "No push"
+    table(f"Fits that map the ground rightly, of {len(seeds(args, 2))}", header, rows())
 
 
 def _ensemble(data, hidden, rate):
@@ -211,7 +229,8 @@ def tables(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (drag, smooth, walking, uncertainty, emps, rover, wide, tables, tuning)}
+    every = drag, smooth, pushes, walking, uncertainty, emps, rover, wide, tables, tuning
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all")
     parser.add_argument("--first-seed", type=int, default=3000)

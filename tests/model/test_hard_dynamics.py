@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ground.mission_cases import lagging_vehicle
+from hard.machines import MACHINES
 from hard.systems import drag_room, walker_log
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from worlds import transitions
 
 import staymode as sm
 from staymode.fitting.discriminant import discriminant
+from staymode.fitting.learned_pushes import learned_push
 from staymode.fitting.regimes import two_laws
 from staymode.fitting.structure import Structure
 from staymode.mixture.experts import gp_tuning
@@ -66,6 +68,31 @@ def test_a_walker_gets_one_neural_expert_and_no_memory():
     ours, theirs = ((mean - test.next_states).std(axis=0) for mean in (prediction.mean, line.predict(test.inputs)))
     assert (ours / theirs).mean() < 0.5
     assert 0.85 < (np.abs(prediction.cdf(test.next_states) - 0.5) < 0.45).mean() < 0.97
+
+
+def test_a_steady_push_that_a_network_learns_is_a_mode():
+    data, felt = MACHINES["A drone that yaws"].log(0, 2000)
+    model = sm.fit(data)
+    modes = model.mode_probabilities(data.states, data.controls).argmax(axis=1)
+    assert (model.summary().modes[0].expert, model.mixture.gate_inputs) == ("neural", (0, 1))
+    assert (modes[felt == 0] == 0).mean() > 0.9 and (modes[felt == 1] > 0).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_a_push_is_told_from_a_machines_own_law(name):
+    machine = MACHINES[name]
+    x, size = machine.log(0, 2000)[0].inputs, len(machine.reach)
+
+    def law(rows):
+        return machine.accelerations(*np.split(rows, [size, 2 * size], axis=1))
+
+    def inside(rows):
+        return np.linalg.norm((rows[:, :size] / machine.reach)[:, machine.ground] - 0.2, axis=1) < 0.45
+
+    spread = law(x).std(axis=0)
+    assert learned_push(lambda rows: law(rows) / spread, x, range(size)) is None
+    found = learned_push(lambda rows: law(rows) / spread + 0.5 * inside(rows)[:, None], x, range(size))
+    assert set(machine.ground) <= set(found.places) and (found.rows == inside(x)).mean() > 0.9
 
 
 @given(st.integers(0, 2**32 - 1))

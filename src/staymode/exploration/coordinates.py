@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
 from staymode.data import Floats, Indices, Transitions, wrap_angle
-from staymode.mixture import polynomials
+from staymode.mixture import circle_pairs, polynomials
 
 # A grid over more places can't be searched between two steps.
 MOST_PLACES = 3
@@ -56,7 +55,7 @@ class Coordinates:
 
         `resolution`, which is NaN where it has no opinion, and `places` are the user's, over the observed columns.
         """
-        circles = _circles(data.next_states)
+        circles = np.array(circle_pairs(data.next_states), np.intp).reshape(-1, 2)
         moving = np.abs(data.increments).max(axis=0) > 0
         plain = np.setdiff1d(np.flatnonzero(moving | ~moving.any()), circles)
         is_angle = np.append(np.array(data.schema.is_angle)[plain], np.ones(len(circles), bool))
@@ -131,15 +130,6 @@ class Coordinates:
 def _reduced(observations: Floats, plain: Indices, circles: Indices) -> Floats:
     angles = np.arctan2(observations[..., circles[:, 1]], observations[..., circles[:, 0]])
     return np.concatenate([observations[..., plain], angles], axis=-1)
-
-
-def _circles(states: Floats) -> Indices:
-    """The pairs of columns that vary, and whose squares sum to 1 in every row, to single precision."""
-    found: list[tuple[int, int]] = []
-    for pair in combinations(np.flatnonzero(np.ptp(states, axis=0) > 0).tolist(), 2):
-        if np.abs((states[:, pair] ** 2).sum(axis=1) - 1).max() < 1e-5 and not np.isin(pair, found).any():
-            found.append(pair)
-    return np.array(found, np.intp).reshape(-1, 2)
 
 
 def unexplained(design: Floats, values: Floats) -> Floats:

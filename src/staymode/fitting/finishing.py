@@ -11,7 +11,7 @@ from staymode.data import Floats
 from staymode.fitting.auditing import Audit, Rows
 from staymode.fitting.families import Tried, wants_network, with_other_family, with_separate_gps
 from staymode.fitting.gating import GateDesign, regate
-from staymode.fitting.missed_ground import missed_ground, with_ground
+from staymode.fitting.missed_ground import learned_ground, missed_ground, with_ground
 from staymode.fitting.mixture_fit import MOST_AUTO_MODES, Options, modes_and_priors
 from staymode.fitting.multi_step import KnownStep, multi_step_trained
 from staymode.fitting.structure import MOST_PLACES
@@ -27,6 +27,7 @@ def finished(mixture: Mixture, rows: Rows, options: Options, known_step: KnownSt
     """The mixture with better experts where they fit poorly, a mode for missed ground, its residuals and coverage.
 
     A network could learn a steady jet, and hide it. So the ground is scanned before one is trained, and again after.
+    Among many places a GP's errors show little, and the network itself is asked what it has learned.
     """
     design, priors = options.gate_design(mixture.state_map), modes_and_priors(options)[1]
     audit = _mended(Audit(mixture, rows, seed=options.seed), options, with_separate_gps)
@@ -48,6 +49,8 @@ def finished(mixture: Mixture, rows: Rows, options: Options, known_step: KnownSt
 
 def _scanned(audit: Audit, design: GateDesign, options: Options, *, pushes_only: bool) -> Audit:
     most = modes_and_priors(options)[0] or MOST_AUTO_MODES
+    if found := learned_ground(audit):
+        audit = replace(audit, mixture=with_ground(audit, design, options, *found, learned=True))
     for _ in range(2):
         # A hazard is looked at again only if it could become a mode.
         settled = audit.hazards & (len(audit.mixture.occupied) >= most)

@@ -9,9 +9,11 @@ from staymode.data import Mask
 from staymode.fitting.auditing import Audit
 from staymode.fitting.gathering import Gathering, Surprises, find_gathering
 from staymode.fitting.gating import GateDesign
+from staymode.fitting.learned_pushes import learned_push
 from staymode.fitting.mixture_fit import MOST_AUTO_MODES, Options, described, modes_and_priors
 from staymode.fitting.neighbours import MOST_GATE_INPUTS, Inputs
-from staymode.mixture import Expert, Mixture, NeuralExpert, clustered, near, outliers
+from staymode.mixture import Expert, Mixture, NeuralExpert, circle_pairs, clustered, near, outliers
+from staymode.numerics import by_rows
 
 # With fewer, no ball could reach the proof that the scan asks for.
 _FEWEST_ROWS = 50
@@ -94,15 +96,40 @@ def _unmended(audit: Audit, own: Mask) -> Mask:
     return (ours > _FAR_LARGER * np.median(ours)) & (left > max(_NOT_MUCH_SMALLER, _FAR_LARGER * np.median(left)))
 
 
-def with_ground(audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs) -> Mixture:
-    """The mixture with the marked rows as a mode of their own; or as a hazard, if it may have no more modes."""
+def learned_ground(audit: Audit) -> tuple[Mask, Inputs] | None:
+    """The rows of the largest mode where its network has learned a steady push, and the places in which they lie."""
+    expert, state_map = audit.mixture.experts[audit.home], audit.mixture.state_map
+    own = (audit.labels == audit.home) & ~audit.hazards & ~audit.wild
+    if not isinstance(expert, NeuralExpert) or own.sum() < _FEWEST_ROWS:
+        return None
+    # A cosine can't be moved without its sine.
+    paired = np.ravel(circle_pairs(audit.rows.x[:, : len(state_map.output_scale)]))
+    places = [place for place in (*audit.all_places, *state_map.angles) if place not in paired]
+    push = learned_push(lambda x: by_rows(NeuralExpert.mean, expert, state_map.features(x)), audit.rows.x[own], places)
+    if not push:
+        return None
+    own[own] = push.rows
+    return own, push.places
+
+
+def with_ground(
+    audit: Audit, design: GateDesign, options: Options, ground: Mask, inputs: Inputs, *, learned: bool = False
+) -> Mixture:
+    """The mixture with the marked rows as a mode of their own; or as a hazard, if it may have no more modes.
+
+    Ground that the largest mode's expert has `learned` shares that expert.
+    """
     mixture, labels, hazards = audit.mixture, audit.labels.copy(), _at_hazards(audit, ground)
     (modes, priors), experts, home = modes_and_priors(options), list(mixture.experts), audit.home
     # A gate that told nothing apart so far need not keep its inputs.
-    if len(mixture.occupied) > 1 or hazards.any() or set(inputs) & set(mixture.gate_inputs):
+    if len(mixture.occupied) > 1 or hazards.any() or (set(inputs) & set(mixture.gate_inputs) and not learned):
         inputs = tuple(sorted({*inputs, *mixture.gate_inputs}))
     if (mode := mixture.free_mode) >= (modes or MOST_AUTO_MODES):
         hazards = hazards | ground
+    elif learned:
+        labels[ground] = mode
+        experts[mode : mode + 1] = [replace(experts[home], count=np.array(1.0 * ground.sum()))]
+        experts[home] = replace(experts[home], count=experts[home].count - ground.sum())
     else:
         labels[ground] = mode
         calm = (labels == home) & ~audit.wild & ~audit.surplus

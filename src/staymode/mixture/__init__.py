@@ -23,7 +23,7 @@ from staymode.mixture.mixture import FitRecord, Mixture, Trial
 from staymode.mixture.nearby import ANCHORS, FLANK, Reach, local_reach, one_a_spot, reach, unseen_odds
 from staymode.mixture.noise import Noise
 from staymode.mixture.patches import Patches, room_for_a_patch
-from staymode.mixture.places import place_states
+from staymode.mixture.places import circle_pairs, place_states
 from staymode.mixture.prediction import Prediction
 from staymode.mixture.priors import ExpertPrior, Experts, GatePrior, as_priors, kept_to_gps, positive
 from staymode.mixture.residuals import HORIZONS, Residuals
@@ -70,6 +70,7 @@ __all__ = [
     "aftermath",
     "as_priors",
     "brisk_increments",
+    "circle_pairs",
     "clustered",
     "depths",
     "expected_log_probabilities",

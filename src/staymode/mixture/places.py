@@ -1,6 +1,7 @@
 """Which states say where a system is, and how finely its ground is mapped."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -26,7 +27,18 @@ def place_states(features: Floats, owners: Indices, increments: Floats, among: S
 
     def is_rate(index: int) -> bool:
         drives = np.abs(slopes[:, owners == index]).max(axis=1) * (np.arange(states) != index)
+        if index < states:  # Gravity makes a pendulum's angle drive its speed, but less than its speed drives it.
+            drives *= drives > np.abs(slopes[index, :states])
         decays = index < states and slopes[index, index] < -0.3
         return bool(((drives > 0.5) & (decays | (drives > by_controls))).any())
 
     return [index for index in among if not is_rate(index)]
+
+
+def circle_pairs(states: Floats) -> tuple[tuple[int, int], ...]:
+    """The pairs of columns that vary, and whose squares sum to 1 in every row, to single precision."""
+    found: list[tuple[int, int]] = []
+    for pair in combinations(np.flatnonzero(np.ptp(states, axis=0) > 0).tolist(), 2):
+        if np.abs((states[:, pair] ** 2).sum(axis=1) - 1).max() < 1e-5 and not np.isin(pair, found).any():
+            found.append(pair)
+    return tuple(found)

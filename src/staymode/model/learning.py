@@ -159,9 +159,10 @@ def _fit_system(data: Transitions, nominal: Nominal | None, objective: "str | Ad
 def _mixture(log: _Log, objective: "str | Adam") -> Mixture:
     """Memory is used where the state lacks something, and not where a better expert would do without it."""
     x, y, chain = log.x[log.usable], log.y[log.usable], log.chain
-    machine = None if log.options.history else fit_machine(x, y, log.options)
+    past_helps = needs_memory(chain)
+    machine = None if log.options.history else fit_machine(x, y, log.options, past_helps=past_helps)
     machine = machine and _finished(machine, log, objective)
-    if machine and not (chain and needs_memory(chain) and past_predicts_errors(chain, machine)):
+    if machine and not (chain and past_helps and past_predicts_errors(chain, machine)):
         return machine
     if found := chain and fit_with_memory(chain):
         return _finished(found, log, objective)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 import jax
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from staymode import limits
 from staymode.data import Floats, Transitions, as_count, as_rows, as_vector
 from staymode.errors import InputError
-from staymode.mixture import Coverage, Noise, Patches, Reach, StateMap, Units, moves, positive
+from staymode.mixture import Coverage, Noise, Patches, Reach, StateMap, Units, circle_pairs, moves, positive
 from staymode.model import Model
 from staymode.obstacles import Avoid, Constraint, Constraints, Obstacles, as_constraints
 from staymode.rollout.dynamics import Dynamics
@@ -126,7 +125,7 @@ class Setting:
             held,
             self.model.nominal,
             self.history * (len(self.start) + self.control_limits.shape[1]),
-            _circles(self.model.sample.next_states),
+            circle_pairs(self.model.sample.next_states),
         )
 
     @cached_property
@@ -254,13 +253,6 @@ class Setting:
         rows = as_rows("controls", controls, self.control_limits.shape[1])
         as_count("The number of steps", len(rows), limits.HORIZON)
         return rows
-
-
-def _circles(states: Floats) -> tuple[tuple[int, int], ...]:
-    """The pairs of columns that vary, and whose squares sum to 1 in every row, to single precision."""
-    pairs = combinations(np.flatnonzero(np.ptp(states, axis=0) > 1e-3).tolist(), 2)
-    near = (pair for pair in pairs if abs((states[0, list(pair)] ** 2).sum() - 1) < 1e-5)
-    return tuple(pair for pair in near if np.allclose((states[:, pair] ** 2).sum(axis=1), 1, atol=1e-5))
 
 
 def _checked_rates(given: ArrayLike, control_limits: Floats) -> Floats:
