@@ -21,7 +21,7 @@ import staymode as sm
 from staymode import envs
 from staymode.control.replanning import Replanner
 from staymode.numerics import numerical
-from staymode.planning.costs import step_costs
+from staymode.planning.costs import model_costs, plain_costs
 from timings import casadi_mpc
 
 
@@ -58,7 +58,8 @@ def path_costs(dynamics, objective, full, controls):
         return dynamics.moved(states, now[0], after), seen
 
     seen = jax.lax.scan(step, jax.numpy.tile(full, (controls.shape[1], 1)), (controls, objective.stages.offsets))[1]
-    return jax.vmap(step_costs, (None, None, 1, 1))(dynamics, objective, *seen).sum(axis=1)
+    costs = (jax.vmap(part, (None, None, 1, 1))(dynamics, objective, *seen) for part in (plain_costs, model_costs))
+    return sum(costs).sum(axis=1)
 
 
 def _mppi(costs, limits, samples, spread):

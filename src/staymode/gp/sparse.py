@@ -10,7 +10,7 @@ are computed once for all of them.
 import numpy as np
 from jaxtyping import Float
 
-from staymode.gp.kernels import correlation
+from staymode.gp.kernels import KERNELS, correlation, correlation_and_slope
 from staymode.numerics import Array, held, inverse_cholesky, namespace, pytree, static
 
 # Added to the diagonal, so that inducing points which nearly coincide can still be factorised.
@@ -131,6 +131,22 @@ class Compact:
         bent = (self.curvature.reshape(-1, len(cross)) @ held(cross)).reshape(len(self.weights), *cross.shape)
         variance = self.signal_variance + ((2 * cross - held(cross)) * bent).sum(axis=1).T
         return (self.weights @ cross).T, namespace(variance).maximum(variance, 1e-9 * self.signal_variance)
+
+    def slopes(
+        self, x: Float[Array, "N I"], directions: Float[Array, "N I A"]
+    ) -> tuple[Float[Array, "N P A"], Float[Array, "N P A A"]]:
+        """The mean and covariance of the function's derivatives along each row's `directions`."""
+        basis, xp = self.basis, namespace(x, directions)
+        along = (directions / basis.lengthscales[:, None] ** 2).mT
+        slope = correlation_and_slope(basis.kernel, basis.lengthscales, basis.inducing, x)[1].T
+        cross = 2 * slope[:, None] * ((along * x[:, None]).sum(axis=2, keepdims=True) - along @ basis.inducing.T)
+        bent = xp.tensordot(held(cross), self.curvature, axes=(2, 2))
+        # Only its symmetric part counts, whose gradient is then the true one.
+        learned = ((2 * cross - held(cross))[:, None, :, None] * bent.swapaxes(1, 2)[:, :, None]).sum(axis=-1)
+        at_zero = KERNELS[basis.kernel].slope(np.zeros(()), np.ones(()))
+        prior = -2 * at_zero * (along[..., None] * directions[:, None]).sum(axis=2)
+        covariance = self.signal_variance[:, None, None] * prior[:, None] + (learned + learned.mT) / 2
+        return xp.tensordot(cross, self.weights, axes=(2, 1)).mT, covariance
 
 
 @pytree

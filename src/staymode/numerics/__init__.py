@@ -12,7 +12,7 @@ from staymode.numerics.blocking import (
     pad,
     windows,
 )
-from staymode.numerics.compiling import bound, compiled, keep_traces, quickly_compiled
+from staymode.numerics.compiling import bound, compiled, flat, keep_traces, quickly_compiled
 from staymode.numerics.functions import erfc, held, inverse_cholesky, log_normal_cdf, log_softmax, log_sum_exp, softplus
 from staymode.numerics.optimising import minimise
 from staymode.numerics.points import cells, directions, extent, scatter
@@ -33,6 +33,7 @@ __all__ = [
     "directions",
     "erfc",
     "extent",
+    "flat",
     "held",
     "inverse_cholesky",
     "jnp",

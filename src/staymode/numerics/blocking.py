@@ -44,10 +44,10 @@ def blocks(*arrays: np.ndarray, size: int | None = None) -> Iterator[list[np.nda
         yield [pad(array[first : first + size], size) for array in arrays]
 
 
-def map_rows(function: Callable[..., T], shared: Any, *arrays: Array) -> T:
+def map_rows(function: Callable[..., T], shared: Any, *arrays: Array, size: int | None = None) -> T:
     """A compiled `function(shared, *arrays)` block by block, as NumPy. Each output has one row per input row."""
     shared = jax.device_put(shared)
-    return joined([function(shared, *block) for block in blocks(*arrays)], len(arrays[0]))
+    return joined([function(shared, *block) for block in blocks(*arrays, size=size)], len(arrays[0]))
 
 
 def by_rows(formula: Callable[..., T], shared: Any, *arrays: Array) -> T:

@@ -5,6 +5,7 @@ Those take longer than most commands' real work, so their result can be kept bes
 """
 
 import functools
+import gc
 import hashlib
 import inspect
 import json
@@ -46,7 +47,14 @@ def compiled(function: Callable[P, T], *, optimise: bool = True) -> Callable[P, 
 
     @functools.wraps(function)
     def call(*args: Any, **static: Hashable) -> T:
-        return _jitted(function, _config.jax_default_device, optimise, **static)(*args)
+        # Tracing makes objects that nearly all live on, and looking for garbage among them takes a fifth of its time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return _jitted(function, _config.jax_default_device, optimise, **static)(*args)
+        finally:
+            if collecting:
+                gc.enable()
 
     return cast(Callable[P, T], call)
 
@@ -54,6 +62,14 @@ def compiled(function: Callable[P, T], *, optimise: bool = True) -> Callable[P, 
 def quickly_compiled(function: Callable[P, T]) -> Callable[P, T]:
     """`compiled` in under half the time, to code that takes up to twice as long. That pays for some hundred calls."""
     return compiled(function, optimise=False)
+
+
+def flat(function: Callable[P, T]) -> Callable[P, T]:
+    """For compiled code that is differentiated or mapped. It is traced first, as plain primitives.
+
+    Each function of `jax.numpy` is a nested program, and JAX transforms those one by one at several times the cost.
+    """
+    return cast(Callable[P, T], jax.jit(function, inline=True))
 
 
 def bound(function: Callable[..., T], *fixed: Any) -> Callable[..., T]:
@@ -126,13 +142,13 @@ def _read(path: Path) -> tuple[jax.export.Exported, Any] | None:
 def _write(path: Path, function: Callable[..., Any], tree: Any, kinds: list[Any]) -> tuple[jax.export.Exported, Any]:
     outputs = []
 
-    def flat(*leaves: Any) -> list[Any]:
+    def on_leaves(*leaves: Any) -> list[Any]:
         results, structure = jax.tree.flatten(function(*tree.unflatten(leaves)))
         outputs.append(structure)
         return results
 
     shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type) for kind in kinds]
-    code = jax.export.export(jax.jit(flat))(*shapes).serialize()
+    code = jax.export.export(jax.jit(on_leaves))(*shapes).serialize()
     if _digest_of_sources() == _SOURCES:  # Or else modules loaded since an upgrade would pass for the old ones.
         with suppress(InputError), atomic_path(path) as scratch:
             scratch.write_bytes(zlib.compress(pickle.dumps((code, outputs[0])), 1))

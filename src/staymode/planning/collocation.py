@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from staymode.data import Floats
-from staymode.numerics import Array, jnp, map_rows, minimise, quickly_compiled, to_numpy
+from staymode.numerics import Array, flat, map_rows, minimise, quickly_compiled
 from staymode.planning.roadmap import along
 
 # metric(parameters, (N, d) points) -> (N, d, d)
@@ -19,31 +19,35 @@ _TIMES = np.linspace(0, 1, 97)
 _WAVES = np.pi * np.arange(1, 33)
 _SINES = np.sin(np.outer(_TIMES, _WAVES)) / _WAVES
 _MOST_NODES = 256
+# The metric is compiled for this many points alone.
+_BLOCK = len(_TIMES)
 
 
 @quickly_compiled
-def _acceleration(
-    parameters: Any, x: Float[Array, "N D"], velocity: Float[Array, "N D"], *, metric: Metric
-) -> Float[Array, "N D"]:
+def _with_slopes(
+    parameters: Any, x: Float[Array, "N D"], *, metric: Metric
+) -> tuple[Float[Array, "N D D"], Float[Array, "N D D D"]]:
+    """G, and its derivative along each axis, which comes last. No other code is compiled for a geodesic."""
+
+    def shifted(shift: Array) -> tuple[Array, Array]:
+        return 2 * (metric(parameters, x + shift),)
+
+    return jax.jacfwd(flat(shifted), has_aux=True)(np.zeros(x.shape[1]))[::-1]
+
+
+def _acceleration(tensor: Floats, slopes: Floats, velocity: Floats) -> Floats:
     """ẍ = −Γ(ẋ, ẋ) = G⁻¹ (½ ∇ ẋᵀGẋ − Ġ ẋ). The thesis's 4.27 has only one of these terms."""
-    tensor, derivative = jax.linearize(partial(metric, parameters), x)
-    (pull,) = jax.linear_transpose(derivative, x)(0.5 * velocity[:, :, None] * velocity[:, None])
-    return jnp.linalg.solve(tensor, pull[..., None] - derivative(velocity) @ velocity[..., None])[..., 0]
+    pull = np.einsum("ni,nijk,nj->nk", velocity, slopes, velocity) / 2
+    pull -= np.einsum("nijk,nj,nk->ni", slopes, velocity, velocity)
+    return np.linalg.solve(tensor, pull[..., None])[..., 0]
 
 
-def squared_lengths(parameters: Any, path: Float[Array, "N D"], *, metric: Metric) -> Float[Array, " N-1"]:
-    """Δxᵀ G Δx for each piece of a polyline (4.38). The energy is their sum; the length, their roots' sum."""
-    moves = jnp.diff(path, axis=0)
-    return jnp.einsum("ni,nij,nj->n", moves, metric(parameters, path[:-1] + moves / 2), moves)
-
-
-@quickly_compiled
-def _energy_slope(
-    parameters: Any, path: Float[Array, "N D"], *, metric: Metric
-) -> tuple[Float[Array, " N-1"], Float[Array, "N D"]]:
-    """The `squared_lengths`, and the slope of their sum in the path."""
-    squares, pull_back = jax.vjp(partial(squared_lengths, parameters, metric=metric), path)
-    return squares, pull_back(jnp.ones_like(squares))[0]
+def _energy_slope(tensor: Floats, slopes: Floats, moves: Floats) -> tuple[Floats, Floats]:
+    """Δxᵀ G Δx for each piece of a polyline (4.38), with G at its middle, and the slope of their sum in the path."""
+    stretching = 2 * np.einsum("nij,nj->ni", tensor, moves)
+    shifting = np.einsum("ni,nijk,nj->nk", moves, slopes, moves) / 2
+    slope = np.pad(shifting + stretching, [(1, 0), (0, 0)]) + np.pad(shifting - stretching, [(0, 1), (0, 0)])
+    return (moves * stretching).sum(axis=1) / 2, slope
 
 
 def geodesic(
@@ -59,11 +63,17 @@ def geodesic(
     size = guess.shape[1]
     line = guess[0] + _TIMES[:, None] * (guess[-1] - guess[0])
 
+    def at(points: Floats) -> tuple[Floats, Floats]:
+        return map_rows(partial(_with_slopes, metric=metric), parameters, points, size=_BLOCK)
+
+    def pieces(path: Floats) -> tuple[Floats, Floats]:
+        return _energy_slope(*at((path[1:] + path[:-1]) / 2), np.diff(path, axis=0))
+
     def lengths(path: Floats) -> Floats:
-        return np.sqrt(np.array(_energy_slope(parameters, path, metric=metric)[0])) + 1e-12
+        return np.sqrt(pieces(path)[0]) + 1e-12
 
     def log_energy(waves: Floats) -> tuple[float, Floats]:
-        squares, slope = to_numpy(_energy_slope(parameters, line + _SINES @ waves.reshape(-1, size), metric=metric))
+        squares, slope = pieces(line + _SINES @ waves.reshape(-1, size))
         energy = squares.sum() + 1e-12
         return np.log(energy), (_SINES.T @ slope).ravel() / energy
 
@@ -73,8 +83,7 @@ def geodesic(
     relaxed = line + _SINES @ minimise(log_energy, waves, np.full(waves.size, 2.0), 150, 1e-5)[0].reshape(-1, size)
 
     def field(_: Floats, z: Floats) -> Floats:
-        bends = map_rows(partial(_acceleration, metric=metric), parameters, z[:size].T, z[size:].T)
-        return np.vstack([z[size:], bends.T])
+        return np.vstack([z[size:], _acceleration(*at(z[:size].T), z[size:].T).T])
 
     def boundary(first: Floats, last: Floats) -> Floats:
         return np.concatenate([first[:size] - guess[0], last[:size] - guess[-1]])

@@ -1,11 +1,16 @@
-"""What a path costs, and the quadratic model of that cost that the solver steps on. All in scaled units."""
+"""What a path costs, and the quadratic model of that cost that the solver steps on. All in scaled units.
+
+The plain costs are quadratics. The model's costs ask the gate, the experts and the margins, and are far dearer.
+"""
+
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
 from staymode.mixture import unseen_odds
-from staymode.numerics import Array, jnp, softplus
+from staymode.numerics import Array, flat, jnp, namespace, softplus
 from staymode.planning.metric import metric
 from staymode.problem import Objective, Stages
 from staymode.rollout import Dynamics
@@ -18,10 +23,18 @@ _LIMIT_WEIGHT = 1e5
 _RATE_WEIGHT = 30.0
 
 
+class Quadratic(NamedTuple):
+    """Each step's gradient in z, and a Hessian with no negative curvature."""
+
+    gradient: Float[Array, "T Z"]
+    hessian: Float[Array, "T Z Z"]
+
+
 def _split(z: Array, size: int) -> tuple[Array, Array, Array]:
     return z[..., :size], z[..., size:-size], z[..., -size:]
 
 
+@flat
 def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stages) -> Array:
     """One step's cost for z = (state, control, next state), apart from the gate's and the experts'."""
     state, control, after = _split(z, dynamics.state_dim)
@@ -36,49 +49,49 @@ def _plain_cost(dynamics: Dynamics, objective: Objective, z: Array, stage: Stage
     return cost if objective.user_cost is None else cost + objective.user_cost(*dynamics.unscaled(after, control))
 
 
-def _model_costs(dynamics: Dynamics, objective: Objective, copies: Array, memory: Array) -> Array:
+def _model_terms(dynamics: Dynamics, objective: Objective, copies: Array, memory: Array) -> Array:
     """Non-negative terms (T, S + 1): the gate's at S points of each step, then the experts' epistemic variance.
 
     Each term has its own copy of the step's z, so that one backward pass gives every term's gradient.
     """
-    stages, steps = objective.stages, len(copies)
+    xp, stages, steps = namespace(copies), objective.stages, len(copies)
     state, control, after = _split(copies[:, :-1], dynamics.state_dim)
     points = dynamics.gate_points(state + _ALONG[:, None] * (after - state), control).reshape(
         -1, len(dynamics.gate.columns)
     )
     move = (dynamics.gate_points(after, control) - dynamics.gate_points(state, control)).reshape(points.shape)
     if objective.odds is None:
-        log_odds = dynamics.log_odds(points, jnp.repeat(stages.spreads, len(_ALONG), axis=0))
+        log_odds = dynamics.log_odds(points, xp.repeat(stages.spreads, len(_ALONG), axis=0))
     else:
         log_odds = objective.odds.at(points)
     # A long step meets more of the gate's independent stretches than a short one.
-    exposure = jnp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
+    exposure = xp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
     terms = objective.risk * exposure * softplus(-log_odds)
     if (covered := objective.covered) is not None:
         located = dynamics.present(state + _ALONG[:, None] * (after - state), control)[..., covered.columns]
         unseen = unseen_odds(located / covered.resolution, stages.anchors[:, None]).ravel()
         terms += objective.coverage * exposure * softplus(unseen)
-    terms += objective.chance * jnp.maximum(objective.least_odds - log_odds, 0) ** 2
+    terms += objective.chance * xp.maximum(objective.least_odds - log_odds, 0) ** 2
     if objective.metric_weight is not None:
-        tensor = metric(dynamics, points, objective.metric_weight, log_odds, objective.risk_aversion)
-        terms += objective.energy * (move[:, :, None] * tensor * move[:, None]).sum(axis=(1, 2))
+        squares = metric(dynamics, points, move[..., None], objective.metric_weight, log_odds, objective.risk_aversion)
+        terms += objective.energy * squares.ravel()
     for name, margin in objective.margins.items():
         # Each point answers for one before it too, so that no step can hop over a thin wall.
         on_the_way = state + (_ALONG[:, None] - np.array([0, 0.125])[:, None, None, None]) * (after - state)
         wanted, weight = stages.clearances[name].T[..., None]
-        shortfall = wanted - margin.at(dynamics, on_the_way, jnp.broadcast_to(control, (2, *control.shape)))
-        terms += (weight * jnp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
+        shortfall = wanted - margin.at(dynamics, on_the_way, xp.broadcast_to(control, (2, *control.shape)))
+        terms += (weight * xp.maximum(shortfall, 0) ** 2).mean(axis=0).ravel()
     epistemic_costs = np.zeros((steps, 1))
     if objective.epistemic is not None:
         state, control, _ = _split(copies[:, -1], dynamics.state_dim)
-        variance = dynamics.epistemic_variance(jnp.hstack([state, memory]), control)
+        variance = dynamics.epistemic_variance(xp.hstack([state, memory]), control)
         noise = dynamics.state_map.increment_scale**2 * dynamics.experts[0].noise + 1e-6
-        epistemic_costs = objective.epistemic * jnp.log1p(variance / noise).sum(axis=1, keepdims=True)
-    return stages.gated[:, None] * jnp.hstack([terms.reshape(steps, -1) / len(_ALONG), epistemic_costs])
+        epistemic_costs = objective.epistemic * xp.log1p(variance / noise).sum(axis=1, keepdims=True)
+    return stages.gated[:, None] * xp.hstack([terms.reshape(steps, -1) / len(_ALONG), epistemic_costs])
 
 
 def _copies(z: Array) -> Array:
-    return jnp.repeat(z[:, None], len(_ALONG) + 1, axis=1)
+    return namespace(z).repeat(z[:, None], len(_ALONG) + 1, axis=1)
 
 
 def control_change(
@@ -94,33 +107,44 @@ def rate_excess(rates: Array, change: Array) -> tuple[Array, Array]:
     return excess, (excess != 0) * _RATE_WEIGHT / rates**2
 
 
-def step_costs(
+def plain_costs(
     dynamics: Dynamics, objective: Objective, z: Float[Array, "T Z"], memory: Float[Array, "T _"]
 ) -> Float[Array, " T"]:
-    """The cost of each of (T, 2D + U) steps, each with the `memory` that it starts with."""
+    """Of each of (T, 2D + U) steps, each with the `memory` that it starts with."""
     plain = jax.vmap(_plain_cost, (None, None, 0, 0))(dynamics, objective, z, objective.stages)
     change = control_change(dynamics, memory, _split(z, dynamics.state_dim)[1])
     plain += objective.steadiness * (change**2).sum(axis=1)
     if objective.rates is not None:
         excess, weights = rate_excess(objective.rates, change)
         plain += (weights * excess**2).sum(axis=1)
-    return plain + _model_costs(dynamics, objective, _copies(z), memory).sum(axis=1)
+    return plain
 
 
-def quadratic_model(
+def model_costs(
     dynamics: Dynamics, objective: Objective, z: Float[Array, "T Z"], memory: Float[Array, "T _"]
-) -> tuple[Float[Array, "T Z"], Float[Array, "T Z Z"]]:
-    """Each step's gradient in z, and a Hessian with no negative curvature. The solver adds the controls' changes."""
+) -> Float[Array, " T"]:
+    """Of the same steps, in NumPy or in compiled code."""
+    return _model_terms(dynamics, objective, _copies(z), memory).sum(axis=1)
 
+
+def plain_quadratic(dynamics: Dynamics, objective: Objective, z: Float[Array, "T Z"]) -> Quadratic:
+    """Of the plain costs. The solver adds the controls' changes."""
+
+    @flat
     def slope(z: Array, stage: Stages) -> tuple[Array, Array]:
         return 2 * (jax.grad(_plain_cost, 2)(dynamics, objective, z, stage),)
 
-    hessian, gradient = jax.vmap(jax.jacfwd(slope, has_aux=True))(z, objective.stages)
+    hessian, gradient = jax.vmap(flat(jax.jacfwd(slope, has_aux=True)))(z, objective.stages)
     if objective.user_cost is not None:
         values, axes = jax.lax.map(jnp.linalg.eigh, hessian)  # Not as a stack: see `inverse_cholesky`.
         hessian = (axes * jnp.abs(values)[:, None]) @ jnp.swapaxes(axes, 1, 2)
-    terms, pull_back = jax.vjp(lambda copies: _model_costs(dynamics, objective, copies, memory), _copies(z))
+    return Quadratic(gradient, hessian)
+
+
+def model_quadratic(
+    dynamics: Dynamics, objective: Objective, z: Float[Array, "T Z"], memory: Float[Array, "T _"]
+) -> Quadratic:
+    """Of the model's costs, by Gauss-Newton, with each term taken as the square of its root."""
+    terms, pull_back = jax.vjp(flat(lambda copies: _model_terms(dynamics, objective, copies, memory)), _copies(z))
     (slopes,) = pull_back(jnp.ones_like(terms))
-    # Gauss-Newton, with each term taken as the square of its root.
-    hessian += jnp.swapaxes(slopes, 1, 2) @ (slopes / (2 * terms[..., None] + 1e-12))
-    return gradient + slopes.sum(axis=1), hessian
+    return Quadratic(slopes.sum(axis=1), jnp.swapaxes(slopes, 1, 2) @ (slopes / (2 * terms[..., None] + 1e-12)))

@@ -36,9 +36,7 @@ class Manifold:
         points = self.dynamics.gate_points(states, controls)
         log_odds = self.dynamics.log_odds(points, jnp.tile(self.spread, (len(x), 1, 1)))
         lift = self.dynamics.gate_slopes(states)[:, :, self.axes]
-        return (
-            jnp.swapaxes(lift, 1, 2) @ metric(self.dynamics, points, self.weight, log_odds, self.risk_aversion) @ lift
-        )
+        return metric(self.dynamics, points, lift, self.weight, log_odds, self.risk_aversion)
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,8 @@ class Geodesic(Method):
         curve, converged = route, True
         gated = set(axes) <= set(setting.model.mixture.gate_inputs)  # Or else the metric has nothing to say of them.
         if gated and len(axes) and np.ptp(route[:, axes], axis=0).max() > 1e-6:
-            policy = policy_for(problem, improve(setting, quadratic_objective(problem), first, 0))
+            plain = replace(quadratic_objective(problem), epistemic=0.0)
+            policy = policy_for(problem, improve(setting, plain, first, 0))
             means, covariances = moments(setting, policy, problem.propagation, problem.seed)
             spread = gate_spreads(setting, means[1:], covariances[1:]).mean(axis=0)
             manifold = Manifold(

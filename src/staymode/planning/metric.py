@@ -7,12 +7,12 @@ rank one where the data are dense, and it costs nothing to run along a boundary.
 `risk` is −log Pr(desired mode).
 """
 
-import jax
+import numpy as np
 from jaxtyping import Float
 
 from staymode.errors import InputError
-from staymode.gp import jacobian_posterior, prior_slope_variance
-from staymode.numerics import Array, Scalar, jnp
+from staymode.gp import prior_slope_variance
+from staymode.numerics import Array, Scalar, namespace, softplus
 from staymode.rollout import Dynamics
 
 # The risk that doubles the squared length of a stretch of path.
@@ -20,29 +20,32 @@ RISK_PER_LENGTH = 1e-3
 
 
 def checked_weight(weight: float) -> float:
-    if not 0 <= weight < jnp.inf:
+    if not 0 <= weight < np.inf:
         raise InputError(f"metric_weight must be 0 or more, but it is {weight!r}.")
     return float(weight)
 
 
-def gate_metric(dynamics: Dynamics, points: Float[Array, "N G"], weight: Scalar) -> Float[Array, "N G G"]:
-    """E[J]ᵀ E[J] + λ Cov[J] over the gate's features, averaged over its functions: (N, G, G)."""
-    mean, covariance = jacobian_posterior(dynamics.gate.gp, points)
+def gate_metric(
+    dynamics: Dynamics, points: Float[Array, "N G"], directions: Float[Array, "N G A"], weight: Scalar
+) -> Float[Array, "N A A"]:
+    """E[J]ᵀ E[J] + λ Cov[J] along `directions` in the gate's features, averaged over its functions."""
+    mean, covariance = dynamics.compact_gate.slopes(points, directions)
     return (mean[..., None] * mean[..., None, :] + weight * covariance).mean(axis=1)
 
 
 def metric(
     dynamics: Dynamics,
     points: Float[Array, "N G"],
+    directions: Float[Array, "N G A"],
     weight: Scalar,
     log_odds: Float[Array, " N"],
     risk_aversion: Scalar = 1.0,
-) -> Float[Array, "N G G"]:
-    """G over the gate's features, where the desired modes have these `log_odds`: (N, G, G).
+) -> Float[Array, "N A A"]:
+    """G along `directions` in the gate's features, where the desired modes have these `log_odds`.
 
     Scaling a whole metric moves no geodesic, so `risk_aversion` instead makes small risks look larger.
     """
     gp = dynamics.gate.gp
-    stretch = 1 + jax.nn.softplus(2 * jnp.log(risk_aversion) - log_odds) / RISK_PER_LENGTH
-    bend = gate_metric(dynamics, points, weight) / (gp.signal_variance[0] * prior_slope_variance(gp).mean())
-    return stretch[:, None, None] * jnp.eye(points.shape[1]) + bend
+    stretch = 1 + softplus(2 * namespace(risk_aversion).log(risk_aversion) - log_odds) / RISK_PER_LENGTH
+    bend = gate_metric(dynamics, points, directions, weight) / (gp.signal_variance[0] * prior_slope_variance(gp).mean())
+    return stretch[:, None, None] * (directions[..., None] * directions[:, :, None]).sum(axis=1) + bend

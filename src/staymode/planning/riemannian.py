@@ -46,12 +46,9 @@ def _at(shared: tuple[Dynamics, Array, Array], states: Array, controls: Array) -
     dynamics, scale, weight = shared
     points, lift = dynamics.gate_points(states, controls), dynamics.gate_slopes(states) / scale
     mean, covariance = jacobian_posterior(dynamics.gate.gp, points)
-    tensors = (
-        gate_metric(dynamics, points, weight),
-        metric(dynamics, points, weight, dynamics.log_odds(points)),
-    )
-    pulled = (jnp.einsum("ngi,n...gh,nhj->n...ij", lift, tensor, lift) for tensor in (covariance, *tensors))
-    return mean @ lift, *pulled
+    pulled = jnp.einsum("ngi,npgh,nhj->npij", lift, covariance, lift)
+    used = metric(dynamics, points, lift, weight, dynamics.log_odds(points))
+    return mean @ lift, pulled, gate_metric(dynamics, points, lift, weight), used
 
 
 @numerical

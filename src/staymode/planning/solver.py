@@ -12,8 +12,16 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from staymode.data import Floats
-from staymode.numerics import Array, Scalar, jnp, joined, quickly_compiled, windows
-from staymode.planning.costs import control_change, quadratic_model, rate_excess, step_costs
+from staymode.numerics import Array, Scalar, flat, jnp, joined, namespace, quickly_compiled, windows
+from staymode.planning.costs import (
+    Quadratic,
+    control_change,
+    model_costs,
+    model_quadratic,
+    plain_costs,
+    plain_quadratic,
+    rate_excess,
+)
 from staymode.problem import Objective
 from staymode.rollout import WINDOW, Dynamics, feedback
 
@@ -46,20 +54,21 @@ class _Law(NamedTuple):
 
 def _costed(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array]:
     """Of steps between full states of this `size`: the (state, control, next state) that costs see, and the memory."""
-    logged = dynamics.state_dim
-    return jnp.concatenate([z[..., :logged], z[..., size : z.shape[-1] - size + logged]], axis=-1), z[..., logged:size]
+    logged, xp = dynamics.state_dim, namespace(z)
+    return xp.concatenate([z[..., :logged], z[..., size : z.shape[-1] - size + logged]], axis=-1), z[..., logged:size]
 
 
 def _linearise(dynamics: Dynamics, z: Array, size: int) -> tuple[Array, Array, Array]:
     """Each step's slopes in (full state, control) of what costs see, the next full state, and the control's change."""
 
+    @flat
     def step(both: Array) -> tuple[Array, Array, Array]:
         full, control = both[None, :size], both[None, size:]
         after = dynamics.moved(full, control, dynamics.step(full, control))[0]
         seen, memory = _costed(dynamics, jnp.concatenate([both, after]), size)
         return seen, after, control_change(dynamics, memory, control[0])
 
-    return jax.vmap(jax.jacfwd(step))(z[:, :-size])
+    return jax.vmap(flat(jax.jacfwd(step)))(z[:, :-size])
 
 
 def _solved(matrix: Float[Array, "U U"], right: Float[Array, "U R"]) -> Float[Array, "U R"]:
@@ -77,7 +86,7 @@ def _forward_pass(
     law: tuple[Array, ...],
     first: tuple[Array, Array],
 ) -> tuple[tuple[Array, Array], Array]:
-    """One window, at each step length: the last states and the costs so far, and (window, lengths, ·) steps."""
+    """One window, at each step length: the last states and the plain costs so far, and (window, lengths, ·) steps."""
 
     def step(states: Array, stage: tuple[Array, ...]) -> tuple[Array, Array]:
         reference, control, gain, feed_forward, offset, moving = stage
@@ -91,7 +100,7 @@ def _forward_pass(
         return after, jnp.hstack([states, controls, after])
 
     last, z = jax.lax.scan(step, first[0], (*law, objective.stages.offsets, real))
-    costs = jax.vmap(step_costs, (None, None, 1, 1))(dynamics, objective, *_costed(dynamics, z, last.shape[1]))
+    costs = jax.vmap(flat(plain_costs), (None, None, 1, 1))(dynamics, objective, *_costed(dynamics, z, last.shape[1]))
     return (last, first[1] + jnp.where(real, costs, 0).sum(axis=1)), z
 
 
@@ -100,10 +109,14 @@ def _backward_pass(
     objective: Objective,
     real: Bool[Array, " T"],
     z: Float[Array, "T _"],
+    model: Quadratic,
     damping: Scalar,
     value: tuple[Float[Array, " X"], Float[Array, "X X"]],
 ) -> tuple[tuple[Array, Array], _Law]:
-    """The Riccati recursion over one window, from the slope and curvature of the `value` at its end."""
+    """The Riccati recursion over one window, from the slope and curvature of the `value` at its end.
+
+    `model` is the quadratic of the model's costs.
+    """
     size = len(value[0])
     low, high = objective.control_limits
     identity = jnp.eye(len(low))
@@ -133,12 +146,13 @@ def _backward_pass(
         saving = -feed_forward @ (slope[size:] + 0.5 * curve[size:, size:] @ feed_forward)
         return value, _Law(gain, feed_forward, saving, jnp.diag(curve)[size:])
 
-    gradient, hessian = quadratic_model(dynamics, objective, *_costed(dynamics, z, size))
-    model = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
-    return jax.lax.scan(step, value, (_linearise(dynamics, z, size), *model, real, z[:, :-size]), reverse=True)
+    gradient, hessian = map(jnp.add, plain_quadratic(dynamics, objective, _costed(dynamics, z, size)[0]), model)
+    costs = jnp.where(real[:, None], gradient, 0), jnp.where(real[:, None, None], hessian, 0)
+    return jax.lax.scan(step, value, (_linearise(dynamics, z, size), *costs, real, z[:, :-size]), reverse=True)
 
 
 _compiled_forward, _compiled_backward = quickly_compiled(_forward_pass), quickly_compiled(_backward_pass)
+_compiled_model = quickly_compiled(model_quadratic)
 
 
 def real_time_iteration(
@@ -157,36 +171,60 @@ def real_time_iteration(
     still = np.zeros((len(controls), size)), controls, np.zeros((*controls.shape, size)), np.zeros(controls.shape)
     (_, costs), paths = _forward_pass(dynamics, objective, real, still, (first[0][:1], first[1][:1]))
     z = paths[:, 0]
-    law = _backward_pass(dynamics, objective, real, z, _FIRST_DAMPING, (np.zeros(size), np.zeros((size, size))))[1]
+    model = model_quadratic(dynamics, objective, *_costed(dynamics, z, size))
+    value = np.zeros(size), np.zeros((size, size))
+    law = _backward_pass(dynamics, objective, real, z, model, _FIRST_DAMPING, value)[1]
     (_, others), moved = _forward_pass(dynamics, objective, real, (z[:, :size], z[:, size:-size], *law[:2]), first)
-    costs, paths = jnp.append(costs, others), jnp.concatenate([paths, moved], axis=1)
+    paths = jnp.concatenate([paths, moved], axis=1)
+    asked = jax.vmap(flat(model_costs), (None, None, 1, 1))(dynamics, objective, *_costed(dynamics, paths, size))
+    costs = jnp.append(costs, others) + jnp.where(real, asked, 0).sum(axis=1)
     best = jnp.where(jnp.isfinite(costs), costs, np.inf).argmin()
     return paths[:, best, size:-size], paths[0, best, -size:][: dynamics.state_dim], costs[best]
 
 
 class _Passes:
-    """The two passes over a whole path. A path z has a row (full state, control, next full state) for each step."""
+    """The two passes over a whole path. A path z has a row (full state, control, next full state) for each step.
+
+    The model's costs stay outside the passes, which so compile once for every kind of objective.
+    """
 
     def __init__(self, dynamics: Dynamics, objective: Objective) -> None:
-        self._size = dynamics.state_dim + dynamics.remembered
-        own = windows(objective.stages, WINDOW)
-        self._windows = [(dynamics, replace(objective, stages=stages), real) for stages, real in own]
+        self._size, self._dynamics, self._objective = dynamics.state_dim + dynamics.remembered, dynamics, objective
+        self._host = jax.tree.map(np.asarray, dynamics)
+        self._windows = [(replace(objective, stages=own), real) for own, real in windows(objective.stages, WINDOW)]
+        self._plain = [(dynamics, own.plain, real) for own, real in self._windows]
 
     def forward(self, start: Floats, z: Floats, gains: Floats, feed_forwards: Floats) -> tuple[Floats, Floats]:
-        """The paths (T, lengths, ·) that the law makes of `z`, and their costs."""
+        """The paths (T, lengths, ·) that the law makes of `z`, and their plain costs."""
         size, count, parts = self._size, len(_STEP_LENGTHS), []
         carry = np.tile(start, (count, 1)), np.zeros(count)
-        for window, (law, _) in zip(
-            self._windows, windows((z[:, :size], z[:, size:-size], gains, feed_forwards), WINDOW)
-        ):
+        laws = windows((z[:, :size], z[:, size:-size], gains, feed_forwards), WINDOW)
+        for window, (law, _) in zip(self._plain, laws):
             carry, part = _compiled_forward(*window, law, carry)
             parts.append(part)
         return joined(parts, len(z)), np.array(carry[1])
 
+    def cheapest(self, paths: Floats, plain: Floats, to_beat: float) -> tuple[int | None, float]:
+        """Which of the paths costs least in all, if any is under `to_beat`, and that cost."""
+        best = None
+        for number, cost in enumerate(plain):
+            if cost < to_beat and self._objective.asks_the_model:  # Those costs are never negative.
+                with np.errstate(all="ignore"):  # A path may diverge.
+                    steps = _costed(self._host, paths[:, number], self._size)
+                    cost += model_costs(self._host, self._objective, *steps).sum()
+            if cost < to_beat:
+                best, to_beat = number, float(cost)
+        return best, to_beat
+
     def backward(self, z: Floats, damping: float) -> _Law:
         value, parts = (np.zeros(self._size), np.zeros((self._size, self._size))), []
-        for window, (own, _) in zip(self._windows[::-1], windows(z, WINDOW)[::-1]):
-            value, part = _compiled_backward(*window, own, damping, value)
+        for plain, (objective, _), (own, _) in reversed(list(zip(self._plain, self._windows, windows(z, WINDOW)))):
+            seen, memory = _costed(self._host, own, self._size)
+            if self._objective.asks_the_model:
+                model = _compiled_model(self._dynamics, objective, seen, memory)
+            else:
+                model = Quadratic(np.zeros_like(seen), np.zeros((*seen.shape, seen.shape[1])))
+            value, part = _compiled_backward(*plain, own, model, damping, value)
             parts.append(part)
         return joined(parts[::-1], len(z))
 
@@ -207,9 +245,9 @@ def solve(
     # The first pass only flies the controls as they are.
     for iterations in range(budget + 1):
         paths, costs = passes.forward(start, z, gains, feed_forwards)
-        best = np.where(np.isfinite(costs), costs, np.inf).argmin() if iterations else 0
-        if costs[best] < cost:
-            z, cost, damping = paths[:, best], float(costs[best]), damping * _DAMPING_CHANGES[best] + 1e-6
+        best, cost = passes.cheapest(paths, costs if iterations else costs[:1], cost)
+        if best is not None:
+            z, damping = paths[:, best], damping * _DAMPING_CHANGES[best] + 1e-6
         else:
             damping = 10 * damping + 0.1
         if iterations == budget > 0:

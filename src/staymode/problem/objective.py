@@ -95,6 +95,16 @@ class Objective:
     margins: dict[str, Margin] = field(default_factory=dict)
     user_cost: UserCost | None = static(default=None)
 
+    @property
+    def asks_the_model(self) -> bool:
+        """Whether any cost needs the gate, the logged rows, the experts' variance or a margin."""
+        return any((self.risk, self.coverage, self.chance, self.epistemic, self.energy, self.margins))
+
+    @property
+    def plain(self) -> "Objective":
+        """Without those parts of the model's costs that would make code compile afresh."""
+        return replace(self.staged(clearances={}), metric_weight=None, margins={})
+
     def staged(self, **changes: Array | dict[str, Array]) -> "Objective":
         """With these of its `stages` replaced."""
         return replace(self, stages=replace(self.stages, **changes))  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from staymode.gp import Compact, mean_jacobian
 from staymode.mixture import Expert, Gate, StateMap, expected_log_probabilities
 from staymode.model import Nominal
-from staymode.numerics import Array, compiled, jnp, log_softmax, log_sum_exp, map_rows, namespace, pytree, static
+from staymode.numerics import Array, compiled, log_softmax, log_sum_exp, map_rows, namespace, pytree, static
 from staymode.rollout.controller import remember
 
 
@@ -140,7 +140,9 @@ class Dynamics:
         """The next states' variance other than process noise: from the experts, and from which one holds."""
         features = self.features(states, controls)
         weights = self.weights(features).T[:, :, None]
-        means, variances = (jnp.stack(part) for part in zip(*(e.predict(features) for e in self.experts)))
+        means, variances = (
+            namespace(features).stack(part) for part in zip(*(e.predict(features) for e in self.experts))
+        )
         return self.state_map.increment_scale**2 * (
             weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)
         ).sum(axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from staymode import limits
 from staymode.data import Floats, Mask
-from staymode.numerics import Array, compiled, jnp, map_rows, pytree, static
+from staymode.numerics import Array, compiled, jnp, map_rows, namespace, pytree, static
 from staymode.obstacles import TracedMargin
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.constraints.flags import flagged_steps
@@ -102,7 +102,7 @@ class _Distance(Clearance):
         """Tabulated over a little more than the logged states."""
         limits.require_within("states in which obstacles or unsafe ground lie", len(self.axes), limits.OBSTACLE_STATES)
         box = np.outer([-1.1, 1.1], np.ones(len(self.axes)))
-        return jax.device_put(_Tabulated(Field.of(self.distances, self.setting.origin, self.axes, box)))
+        return _Tabulated(Field.of(self.distances, self.setting.origin, self.axes, box))
 
     def linearised(self, states: Floats, controls: Floats) -> tuple[Floats, Floats, Floats]:
         scale = self.setting.states.scale * np.isin(np.arange(states.shape[1]), self.axes)
@@ -155,6 +155,9 @@ class _Computed:
     function: TracedMargin = static()
 
     def at(self, dynamics: Dynamics, states: Array, controls: Array) -> Array:
+        if namespace(states) is np:
+            rows = (each.reshape(-1, each.shape[-1]) for each in (states, controls))
+            return map_rows(_values, (self, dynamics), *rows).reshape(states.shape[:-1])
         return jnp.vectorize(self.function, signature="(d),(u)->()")(*dynamics.unscaled(states, controls))
 
 
