@@ -51,7 +51,6 @@ def margins():
     rules = {
         "No depth for the gate's rows": {"fitting.gating.row_depths": _nothing},
         "No blur": {"rollout.sampling.BLUR": 0.0},
-        "No look beside the path": {"problem.sightings.FLANK": 0.0},
         "No limit on passing the data's range": {"problem.sightings._OVERHANG": 1e6},
     }
     cases = (

@@ -20,7 +20,7 @@ from staymode.mixture.gate import Gate, expected_log_probabilities, likelihood_s
 from staymode.mixture.gate_rows import MOST_ROWS, GateRows
 from staymode.mixture.hull import Hull, hull_sides
 from staymode.mixture.mixture import FitRecord, Mixture, Trial
-from staymode.mixture.nearby import ANCHORS, FLANK, Reach, local_reach, one_a_spot, reach, unseen_odds
+from staymode.mixture.nearby import ANCHORS, BLUR, PLANNED_BLUR, Reach, local_reach, one_a_spot, reach, unseen_odds
 from staymode.mixture.noise import Noise
 from staymode.mixture.patches import Patches, room_for_a_patch
 from staymode.mixture.places import circle_pairs, place_states
@@ -33,13 +33,14 @@ from staymode.mixture.student import FOLDS, Stretches, Student, polynomials
 
 __all__ = [
     "ANCHORS",
-    "FLANK",
+    "BLUR",
     "FOLDS",
     "HORIZONS",
     "MOST_INDUCING",
     "MOST_ROWS",
     "NOISE_FLOOR",
     "NO_OWNER",
+    "PLANNED_BLUR",
     "UNSEEN",
     "BasisExpert",
     "BlendedExpert",

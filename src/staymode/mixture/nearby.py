@@ -10,10 +10,11 @@ from scipy.spatial import KDTree
 from staymode.data import Floats, Indices
 from staymode.numerics import Array, cells, namespace
 
-# The standard deviation, in resolutions, of how far beside its path a flight must find the ground seen too.
-FLANK = 0.05
-# A plan allows for its flights' own scatter too.
-_PLANNED_FLANK = 0.15
+# No map is exact: a smooth gate rounds off a patch's corners, and a patch can reach in between rows. So each of a
+# certificate's worlds displaces the whole map at random, with this standard deviation in resolutions.
+BLUR = 0.04
+# Plans and routes allow for more than they are certified under, which buys clearance where it is cheap.
+PLANNED_BLUR = 4 * BLUR
 # The rows around each step that the solver is told of, enough to surround it.
 ANCHORS = 24
 # Rows closer than this many resolutions say the same about where the log has been.
@@ -74,7 +75,7 @@ def unseen_odds(points: Float[Array, "*#N G"], anchors: Float[Array, "*#N _ G+1"
     xp = namespace(points, anchors)
     distances = xp.sqrt(((points[..., None, :] - anchors[..., :-1]) ** 2).sum(axis=-1) + 1e-4)
     # The logistic function of 1.7 z is close to the normal distribution function of z.
-    within = 1.7 * (anchors[..., -1] - distances) / _PLANNED_FLANK
+    within = 1.7 * (anchors[..., -1] - distances) / PLANNED_BLUR
     log_unseen = -0.5 * xp.logaddexp(0, xp.maximum(within, -200)).sum(axis=-1)
     return log_unseen - xp.log(-xp.expm1(log_unseen))
 

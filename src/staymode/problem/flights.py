@@ -30,4 +30,4 @@ class Flights:
 
     @cached_property
     def sightings(self) -> Sightings:
-        return sightings(self.setting, self.flown, self.states, self.moves, self.rng)
+        return sightings(self.setting, self.flown, self.states, self.moves, self.worlds.shift)

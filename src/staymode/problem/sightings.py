@@ -7,13 +7,11 @@ import numpy as np
 from jaxtyping import Bool
 
 from staymode.data import Floats, Indices, Mask
-from staymode.mixture import FLANK, UNSEEN, reach, room_for_a_patch
+from staymode.mixture import UNSEEN, reach, room_for_a_patch
 from staymode.rollout import FAR_OUT, Flown, Setting, checks_along
 
 # How far past the data's range a state may go, as a share of that range, before it counts as unseen.
 _OVERHANG = 0.05
-# Resolutions. A flight looks beside its path afresh each time it has gone this far, however many steps that takes.
-_LOOKS_EVERY = 0.4
 
 
 class Sightings(NamedTuple):
@@ -24,20 +22,20 @@ class Sightings(NamedTuple):
     bad_state: Bool[np.ndarray, "T S"]
 
 
-def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng: np.random.Generator) -> Sightings:
-    """A flight fails where the drawn gate says so, where the log doesn't cover it, or where a row objects."""
+def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, shift: Floats) -> Sightings:
+    """A flight fails where the drawn gate says so, where the log doesn't cover it, or where a row objects.
+
+    Each flight meets the rows under its own world's `shift`.
+    """
     dynamics, coverage, model = setting.host, setting.coverage, setting.model
 
     # The rows are coarser than the gate, so half as many points serve.
     counts = (flown.checks + 1) // 2
     step, firsts, on_the_way = _along(counts, states, moves)
     points = dynamics.gate_points(on_the_way, flown.controls[step])
+    points += coverage.resolution * shift[:, dynamics.gate.columns]
     seen = coverage.mode_seen(points)
     objects = (seen != UNSEEN) & ~np.isin(seen, setting.desired)
-    seen[
-        coverage.mode_seen(points + coverage.resolution * _aside(points[firsts] / coverage.resolution, rng)[step])
-        == UNSEEN
-    ] = UNSEEN
 
     low, high = setting.states.scaled(model.state_limits)
     wrapped = dynamics.state_map.difference(states, np.zeros(1))
@@ -56,7 +54,7 @@ def sightings(setting: Setting, flown: Flown, states: Floats, moves: Floats, rng
         points = dynamics.gate_points(where[doubted], flown.controls[doubted])
         bordering[doubted] = setting.patches.distances(points / coverage.resolution) < 1
         doubted[doubted] = bordering[doubted] | _room_for_a_patch(setting, points)
-    beyond |= _in_a_gap(setting, states, moves, flown.controls, rng)
+    beyond |= _in_a_gap(setting, states, moves, flown.controls, shift)
     unseen = np.logical_or.reduceat(seen == UNSEEN, firsts) | beyond
     bad_state = ~flown.drew_desired | (seen[firsts] == UNSEEN) | objects[firsts] | beyond
     return Sightings(unseen | (doubted & ~bordering), bordering | np.logical_or.reduceat(objects, firsts), bad_state)
@@ -67,15 +65,6 @@ def _along(counts: Indices, states: Floats, moves: Floats) -> tuple[Indices, Ind
     step, firsts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
     shares = (np.arange(len(step)) - firsts[step]) / counts[step]
     return step, firsts, states[step] + shares[:, None, None] * moves[step]
-
-
-def _aside(points: Floats, rng: np.random.Generator) -> Floats:
-    """Where each of (T + 1, S) points, in resolutions, looks beside the path.
-
-    A patch that lies beside a line of rows can reach in between them, so the ground nearby must be seen too.
-    """
-    gone = np.append(0, np.linalg.norm(np.diff(np.median(points, axis=1), axis=0), axis=1).cumsum())
-    return FLANK * rng.standard_normal(points.shape)[np.unique(gone // _LOOKS_EVERY, return_inverse=True)[1]]
 
 
 def _room_for_a_patch(setting: Setting, points: Floats) -> Mask:
@@ -91,7 +80,7 @@ def _room_for_a_patch(setting: Setting, points: Floats) -> Mask:
     return room_for_a_patch(coverage.tree, points / coverage.resolution, on_circles)
 
 
-def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, rng: np.random.Generator) -> Mask:
+def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats, shift: Floats) -> Mask:
     """The steps that cross a gap too small for the gate's rows to show."""
     if not (ground := setting.coverage.ground):
         return np.zeros(states.shape[:2], bool)
@@ -99,6 +88,5 @@ def _in_a_gap(setting: Setting, states: Floats, moves: Floats, controls: Floats,
     within = (np.abs(located * ground.resolution) < FAR_OUT).all(axis=2)
     counts = [checks_along(located[t : t + 2], within[t] & within[t + 1], 3) for t in range(len(states) - 1)]
     step, firsts, on_the_way = _along(np.array([*counts, 1]), states, moves)
-    points = setting.located(on_the_way, controls[step])
-    covered = ground.covers(points) & ground.covers(points + _aside(located, rng)[step])
+    covered = ground.covers(setting.located(on_the_way, controls[step]) + shift[:, ground.columns])
     return np.logical_or.reduceat(~covered, firsts)

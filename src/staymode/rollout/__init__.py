@@ -16,12 +16,11 @@ from staymode.rollout.dynamics import Dynamics
 from staymode.rollout.field import Field, grid_points
 from staymode.rollout.policy import WINDOW, Policy
 from staymode.rollout.propagation import PROPAGATIONS, Rollout, moments, roll_out
-from staymode.rollout.sampling import BATCH, BLUR, FAR_OUT, Flown, Worlds, checks_along, draw_worlds, fly
+from staymode.rollout.sampling import BATCH, FAR_OUT, Flown, Worlds, checks_along, draw_worlds, fly
 from staymode.rollout.setting import Desired, Limits, Setting, checked_limits
 
 __all__ = [
     "BATCH",
-    "BLUR",
     "FAR_OUT",
     "PROPAGATIONS",
     "WINDOW",

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from staymode.data import Floats, Indices, Mask
 from staymode.gp import Draws
-from staymode.mixture import log_probabilities, scores
+from staymode.mixture import BLUR, log_probabilities, scores
 from staymode.numerics import Array, compiled
 from staymode.rollout.controller import feedback, within_reach
 from staymode.rollout.dynamics import Dynamics
@@ -19,9 +19,6 @@ from staymode.rollout.setting import Setting
 
 # The worlds, of which 1% is then five.
 BATCH = 512
-# A smooth gate rounds off a patch's corners and can't know that it has. So each flight meets the gate
-# displaced at random, with this standard deviation in resolutions.
-BLUR = 0.04
 # Along a step, so that not even a patch's corner is hopped over.
 _CHECKS_PER_RESOLUTION = 6
 _MOST_CHECKS = 128
@@ -46,7 +43,7 @@ class Worlds(NamedTuple):
 
     gating: Draws
     functions: list[Any]  # each expert's own draws
-    shift: Float[np.ndarray, "S G"]  # of the gate
+    shift: Float[np.ndarray, "S F"]  # of the map, in resolutions of each feature
     noise_scales: Float[np.ndarray, "S D K"]
     bias: Float[np.ndarray, "S D"]  # in deviations of the noise: the lasting error that held-out rows showed
     safety: Floats | None  # normals for the safety function, or None
@@ -70,7 +67,7 @@ def draw_worlds(setting: Setting, steps: int, rng: np.random.Generator) -> World
     return Worlds(
         jax.device_put(dynamics.gate.gp.draw(gate_normals)),
         [expert.draw(own) for expert, own in zip(dynamics.experts, normals)],
-        rng.standard_normal((BATCH, len(dynamics.gate.columns))) * BLUR * _finest(setting),
+        BLUR * rng.standard_normal((BATCH, len(dynamics.state_map.owners))),
         noise.draw_scales(BATCH, len(dynamics.state_map.owners), rng),
         noise.draw_biases(BATCH, steps, rng),
         None if setting.model.safety is None else rng.standard_normal((BATCH, *setting.model.safety.gp.mean.shape)),
@@ -98,6 +95,7 @@ def fly(
     gumbels = rng.gumbel(size=(steps, BATCH, dynamics.gate.classes))
     full, pilot = setting.draw_initial(BATCH, rng), None if isinstance(law, Policy) else law.begin(BATCH)
     parts, finest = list[Flown](), _finest(setting)
+    shift = worlds.shift[:, dynamics.gate.columns] * finest
     for step in range(steps):
         states, moving = full[:, : dynamics.state_dim], step < steps - 1
         # The last step stands still under the last control, with no feedback and no dither.
@@ -111,7 +109,7 @@ def fly(
                 controls = feedback(dithered, policy.gains[step], full - policy.reference[step], limits)
             else:
                 controls = np.broadcast_to(np.clip(control, *limits), dither[step].shape)
-            gating = partial(_gating, dynamics, worlds, roughness[step])
+            gating = partial(_gating, dynamics, worlds.gating, shift, roughness[step])
             values = gating(dynamics.gate_points(states, controls)[None])
             contest = log_probabilities(values[0]) + gumbels[step]
             chosen = contest[:, dynamics.modes].argmax(axis=1)
@@ -130,9 +128,9 @@ def _drawn(functions: Draws, points: Float[Array, "S G"]) -> Float[Array, "S H"]
     return functions(points)
 
 
-def _gating(dynamics: Dynamics, worlds: Worlds, roughness: Floats, points: Floats) -> Floats:
+def _gating(dynamics: Dynamics, functions: Draws, shift: Floats, roughness: Floats, points: Floats) -> Floats:
     """Each world's gating functions at its own of each set of (sets, S, G) points."""
-    gate, drawn = dynamics.gate.gp, [_drawn(worlds.gating, own + worlds.shift) for own in points]
+    gate, drawn = dynamics.gate.gp, [_drawn(functions, own + shift) for own in points]
     # What the inducing inputs miss is costly to find and varies slowly, so a few flights probe it.
     missed = gate.basis.features(np.concatenate(points[:, :_PROBES]))[1].reshape(len(points), -1).max(axis=1)
     return np.array(drawn) + np.sqrt(missed[:, None, None] * gate.signal_variance) * roughness

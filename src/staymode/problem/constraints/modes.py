@@ -6,17 +6,13 @@ import numpy as np
 from jaxtyping import Float
 
 from staymode.data import Floats, Mask
+from staymode.mixture import PLANNED_BLUR
 from staymode.numerics import by_rows
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
 from staymode.problem.flights import Flights
 from staymode.problem.objective import Objective
 from staymode.problem.reasons import Reason
-from staymode.rollout import BLUR, Dynamics, Setting
-
-# Plans allow for four times the blur that they are certified under, which buys clearance where it is cheap.
-_PLANNED_BLUR = 4 * BLUR
-# A route's edges cut corners, so each node answers for the ground within about this many resolutions.
-_NODE_BLUR = 0.15
+from staymode.rollout import Dynamics, Setting
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class InMode(ChanceConstraint):
 
     def route_risk(self, places: Floats) -> Floats:
         resolution = self.setting.coverage.resolution
-        odds = log_odds(self.setting, places, spread=np.diag((_NODE_BLUR * resolution) ** 2))
+        odds = log_odds(self.setting, places, spread=np.diag((PLANNED_BLUR * resolution) ** 2))
         return np.logaddexp(0, -odds) / resolution.mean()
 
     def imposed(self, objective: Objective, path: UncertainPath, multiplier: float) -> Objective:
@@ -68,7 +64,7 @@ def gate_spreads(
     setting: Setting,
     states: Float[np.ndarray, "N D"],
     covariances: Float[np.ndarray, "N D D"],
-    blur: float = _PLANNED_BLUR,
+    blur: float = PLANNED_BLUR,
 ) -> Float[np.ndarray, "N G G"]:
     """The covariance of the gate's features, for states with these covariances and a `blur` in resolutions."""
     lift = setting.host.gate_slopes(states)
