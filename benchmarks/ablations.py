@@ -9,11 +9,12 @@ from unittest.mock import patch
 import numpy as np
 from common import run_parts, table
 from ground import certificate_cases, mode_cases, refusal_cases
+from ground.edges import EDGES, false_certificates
 from ground.promises import try_problems
 
 import staymode as sm
 
-SEED = 4000
+SEED = 5000
 
 
 def _nothing(points, *_):
@@ -53,18 +54,14 @@ def margins():
         "No blur": {"rollout.sampling.BLUR": 0.0},
         "No limit on passing the data's range": {"problem.sightings._OVERHANG": 1e6},
     }
-    cases = (
-        certificate_cases.hole_in_a_corridor,
-        certificate_cases.speed_never_logged,
-        refusal_cases.one_arc_flown_often,
-    )
 
     def measure():
         results = [result for seed in (SEED, SEED + 1, SEED + 5, SEED + 7) for result in try_problems(seed)]
-        certified = [result for result in results if result.certified]
-        return f"{len(certified)} of {len(results)}", sum(result.broken for result in certified), _wrong(cases)
+        false = ([each for seed in range(SEED, SEED + 3) for each in false_certificates(edge, seed)] for edge in EDGES)
+        return [f"{sum(own)} of {len(own)}" for own in ([result.certified for result in results], *false)]
 
-    table("Margins", ("Rules", "Certified", "Fly worse than promised", "Cases that go wrong"), _rows(rules, measure))
+    header = "Rules", "Plans certified", *(f"False certificates: {edge.__name__}" for edge in EDGES)
+    table("Margins", header, _rows(rules, measure))
 
 
 if __name__ == "__main__":

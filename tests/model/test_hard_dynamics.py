@@ -89,9 +89,13 @@ def test_a_push_is_told_from_a_machines_own_law(name):
     def inside(rows):
         return np.linalg.norm((rows[:, :size] / machine.reach)[:, machine.ground] - 0.2, axis=1) < 0.45
 
+    def pushed(rows):
+        return law(rows) / spread + 0.5 * inside(rows)[:, None]
+
     spread = law(x).std(axis=0)
-    assert learned_push(lambda rows: law(rows) / spread, x, range(size)) is None
-    found = learned_push(lambda rows: law(rows) / spread + 0.5 * inside(rows)[:, None], x, range(size))
+    assert learned_push(lambda rows: law(rows) / spread, x, law(x) / spread, range(size)) is None
+    assert learned_push(pushed, x, -pushed(x), range(size)) is None  # The logged rows contradict it.
+    found = learned_push(pushed, x, pushed(x), range(size))
     assert set(machine.ground) <= set(found.places) and (found.rows == inside(x)).mean() > 0.9
 
 

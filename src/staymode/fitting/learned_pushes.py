@@ -39,8 +39,8 @@ _LEAST_GROUND = 0.05
 _LEAST_PUSH = 0.15
 # The share of a push that must be quick. Where a polynomial merely fails to reach a far corner, far less is.
 _QUICK_SHARE = 0.015
-# A push is measured against calm ground, and again by its quick part alone. Less its differences between held rows, the
-# second must confirm this share of the first.
+# A push is measured against calm ground. Its quick part alone, less its differences between held rows, must confirm
+# this share of that, and so must the logged rows themselves.
 _CONFIRMED = 0.3
 
 
@@ -52,12 +52,15 @@ class Push(NamedTuple):
     places: Inputs
 
 
-def learned_push(mean: Callable[[Floats], Floats], x: Floats, places: Sequence[int]) -> Push | None:
-    """The ground, in up to three of the `places`, where the scaled outputs `mean(x)` hold a steady push."""
+def learned_push(mean: Callable[[Floats], Floats], x: Floats, y: Floats, places: Sequence[int]) -> Push | None:
+    """The ground, in up to three of the `places`, where `mean(x)`, fitted to the scaled `y`, holds a steady push."""
     held = np.random.default_rng(1).permutation(x)
     quickest = sorted(sorted(places, key=lambda place: -_quickness(mean, x, held[:_LINES], place))[:MOST_PLACES])
     spaces = dict.fromkeys([*combinations(quickest, 2), tuple(quickest)])
-    found = [push for space in spaces if space for push in _pushes_in(mean, x, held[:_HELD], space)]
+    spots = np.random.default_rng(0).permutation(x)[:_SPOTS]
+    found: list[Push] = []
+    for space in filter(None, spaces):
+        found += _Survey(x, y, space, spots[:, space], _moved(mean, held[:_HELD], space, spots[:, space])).pushes()
     return max(found, key=lambda push: push.contrast, default=None)
 
 
@@ -92,31 +95,41 @@ def _quickness(mean: Callable[[Floats], Floats], x: Floats, held: Floats, place:
     return float(quick**2 / (whole + 1e-12))
 
 
-def _pushes_in(mean: Callable[[Floats], Floats], x: Floats, held: Floats, places: Inputs) -> Iterator[Push]:
-    """Calm ground is tried as a plane, a cubic, and gravity on turning joints. None of these can bend into a patch."""
-    spots = np.random.default_rng(0).permutation(x)[:_SPOTS, places]
-    outputs, widths = _moved(mean, held, places, spots), np.ptp(spots, axis=0) + 1e-12
-    tree = KDTree(spots / widths)
-    plane = _polynomials(spots, 1)
-    for calm in (plane, _polynomials(spots, 3), np.hstack([plane, _turns(spots)])):
-        sizes = _departures(outputs.mean(axis=0), calm, tree.data)
-        usual, pushed, largest = np.median(sizes) + _LEAST_PUSH / 100, np.zeros(len(spots), bool), 0.0
-        for piece in _pieces(tree, sizes > max(_ABOVE_CALM * usual, _EDGE * _LEAST_PUSH)):
-            # Strength falls to 0 at the piece's rim, or the cut would pass for quick change.
-            full, above_rim = np.quantile(sizes[piece], 0.9), piece * (sizes - sizes[piece].min())
-            if full > _CONTRAST * usual and _is_a_push(above_rim / full, full, outputs, spots):
-                pushed, largest = pushed | (piece & (sizes > _EDGE * full)), max(largest, full)
-        if pushed.any():
-            yield Push(largest / usual, pushed[tree.query(x[:, places] / widths)[1]], places)
+class _Survey:
+    """The (held rows, spots, P) `outputs` at `spots` in some `places`, beside the logged rows `x` and `y`."""
 
+    def __init__(self, x: Floats, y: Floats, places: Inputs, spots: Floats, outputs: Floats) -> None:
+        self._x, self._y, self._places, self._spots, self._outputs = x, y, places, spots, outputs
+        widths = np.ptp(spots, axis=0) + 1e-12
+        self._tree = KDTree(spots / widths)
+        self._nearest = self._tree.query(x[:, places] / widths)[1]
 
-def _is_a_push(strength: Floats, full: float, outputs: Floats, spots: Floats) -> bool:
-    """Whether the quick change of every held row's `outputs` shows a push of this size, and this `strength` by spot."""
-    quick = _quick_part(strength, spots)
-    pushes = quick @ outputs / (quick @ quick + 1e-12)
-    push, differences = np.linalg.norm(pushes.mean(axis=0)), np.linalg.norm(pushes.std(axis=0, ddof=1))
-    is_quick = quick @ quick > _QUICK_SHARE * strength @ strength
-    return bool(is_quick and push > _LEAST_PUSH and push - differences > _CONFIRMED * full)
+    def pushes(self) -> Iterator[Push]:
+        """Calm ground is tried as a plane, a cubic, and gravity on turning joints. None can bend into a patch."""
+        spots, plane = self._spots, _polynomials(self._spots, 1)
+        for calm in (plane, _polynomials(spots, 3), np.hstack([plane, _turns(spots)])):
+            sizes = _departures(self._outputs.mean(axis=0), calm, self._tree.data)
+            usual, pushed, largest = np.median(sizes) + _LEAST_PUSH / 100, np.zeros(len(spots), bool), 0.0
+            for piece in _pieces(self._tree, sizes > max(_ABOVE_CALM * usual, _EDGE * _LEAST_PUSH)):
+                # Strength falls to 0 at the piece's rim, or the cut would pass for quick change.
+                full, above_rim = np.quantile(sizes[piece], 0.9), piece * (sizes - sizes[piece].min())
+                if full > _CONTRAST * usual and self._is_confirmed(above_rim / full, full):
+                    pushed, largest = pushed | (piece & (sizes > _EDGE * full)), max(largest, full)
+            if pushed.any():
+                yield Push(largest / usual, pushed[self._nearest], self._places)
+
+    def _is_confirmed(self, strength: Floats, full: float) -> bool:
+        """Whether there is a push of size `full`, with this `strength` at each spot."""
+        quick = _quick_part(strength, self._spots)
+        pushes = quick @ self._outputs / (quick @ quick + 1e-12)
+        push, differences = np.linalg.norm(pushes.mean(axis=0)), np.linalg.norm(pushes.std(axis=0, ddof=1))
+        is_quick = quick @ quick > _QUICK_SHARE * strength @ strength
+        if not (is_quick and push > _LEAST_PUSH and push - differences > _CONFIRMED * full):
+            return False
+        # A held row may be moved to where no such row was logged, and the network errs there.
+        places = self._x[:, self._places]
+        design = np.column_stack([strength[self._nearest], self._x, _polynomials(places, 3), _turns(places)])
+        return bool(np.linalg.lstsq(design, self._y @ pushes.mean(axis=0) / push)[0][0] > _CONFIRMED * full)
 
 
 def _departures(outputs: Floats, design: Floats, spots: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from staymode.data import Mask
+from staymode.data import Floats, Mask
 from staymode.fitting.auditing import Audit
 from staymode.fitting.gathering import Gathering, Surprises, find_gathering
 from staymode.fitting.gating import GateDesign
@@ -105,7 +105,11 @@ def learned_ground(audit: Audit) -> tuple[Mask, Inputs] | None:
     # A cosine can't be moved without its sine.
     paired = np.ravel(circle_pairs(audit.rows.x[:, : len(state_map.output_scale)]))
     places = [place for place in (*audit.all_places, *state_map.angles) if place not in paired]
-    push = learned_push(lambda x: by_rows(NeuralExpert.mean, expert, state_map.features(x)), audit.rows.x[own], places)
+
+    def mean(x: Floats) -> Floats:
+        return by_rows(NeuralExpert.mean, expert, state_map.features(x))
+
+    push = learned_push(mean, audit.rows.x[own], audit.outputs[own], places)
     if not push:
         return None
     own[own] = push.rows
