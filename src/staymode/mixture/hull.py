@@ -46,9 +46,9 @@ def hull_sides(steps: Floats, alone: Sequence[int], pairs: Sequence[tuple[int, i
         values, axes = np.linalg.eigh(np.cov(steps[:, pair].T))
         directions = np.column_stack([np.cos(turn), np.sin(turn)]) / np.sqrt(values.clip(1e-12)) @ axes.T
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        ordered = np.sort(directions @ steps[:, pair].T, axis=1)
-        farthest, near_it = ordered[:, -1], ordered[:, -min(_EXTREMES, len(steps))]
-        bounds = 2 * farthest - near_it + _SLACK * (farthest - ordered[:, 0]) + 1e-6
+        out, rank = directions @ steps[:, pair].T, -min(_EXTREMES, len(steps))
+        farthest, near_it = out.max(axis=1), np.partition(out, rank, axis=1)[:, rank]
+        bounds = 2 * farthest - near_it + _SLACK * (farthest - out.min(axis=1)) + 1e-6
         sides.append((directions @ np.eye(width)[pair], bounds))
     normals, bounds = map(np.concatenate, zip(*sides))
     cuts = np.maximum(normals * low, normals * high).sum(axis=1) - bounds

@@ -16,7 +16,7 @@ from staymode.numerics.compiling import bound, compiled, flat, keep_traces, quic
 from staymode.numerics.functions import erfc, held, inverse_cholesky, log_normal_cdf, log_softmax, log_sum_exp, softplus
 from staymode.numerics.optimising import minimise
 from staymode.numerics.points import cells, directions, extent, scatter
-from staymode.numerics.runtime import Array, Scalar, jnp, namespace, numerical, pytree, static, to_numpy
+from staymode.numerics.runtime import Array, Scalar, in_parallel, jnp, namespace, numerical, pytree, static, to_numpy
 
 __all__ = [
     "CACHED_ROWS",
@@ -35,6 +35,7 @@ __all__ = [
     "extent",
     "flat",
     "held",
+    "in_parallel",
     "inverse_cholesky",
     "jnp",
     "joined",

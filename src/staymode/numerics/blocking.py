@@ -8,7 +8,7 @@ import numpy as np
 
 from staymode.data import Mask
 from staymode.numerics.compiling import compiled
-from staymode.numerics.runtime import Array
+from staymode.numerics.runtime import Array, in_parallel
 
 T = TypeVar("T")
 
@@ -54,10 +54,12 @@ def by_rows(formula: Callable[..., T], shared: Any, *arrays: Array) -> T:
     """`map_rows` for a formula that NumPy can run too. It is compiled only for very many rows."""
     if (rows := len(arrays[0])) > _WORTH_COMPILING:
         return map_rows(compiled(formula), shared, *arrays)
+
+    def piece(first: int) -> T:
+        return formula(shared, *(array[first : first + CACHED_ROWS] for array in arrays))
+
     firsts = range(0, max(rows, 1), CACHED_ROWS)
-    return joined(
-        [formula(shared, *(array[first : first + CACHED_ROWS] for array in arrays)) for first in firsts], rows
-    )
+    return joined(in_parallel(piece, firsts) if len(firsts) > 2 else list(map(piece, firsts)), rows)
 
 
 def windows(steps: T, size: int) -> list[tuple[T, Mask]]:

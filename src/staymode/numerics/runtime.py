@@ -4,7 +4,8 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import MISSING, dataclass, field
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, dataclass_transform
@@ -30,6 +31,9 @@ else:
 Scalar = float | Array
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# So many share out an ensemble's three networks evenly on any number of cores. More would only queue for the GIL.
+_THREADS = 3
 
 
 class _OneBlasThread:
@@ -79,6 +83,10 @@ class _Forks:
 
 _blas, _forks = _OneBlasThread(), _Forks()
 
+# glibc hands freed memory back at once, so each large temporary array would fault its pages in again, which is a third
+# of a fit's time. Once a block of under 32 MiB has been freed, it keeps up to twice as much (mallopt(3)).
+np.empty(24 * 2**20, np.uint8)
+
 # What our code was written for, whatever the user has chosen for theirs.
 _SETTINGS: tuple[tuple[Any, Any], ...] = (
     (jax.enable_x64, True),
@@ -108,6 +116,19 @@ def numerical(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
 
     return wrapped
+
+
+def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """`function` of each item, on several threads. That pays where the work is XLA's or NumPy's, which free the GIL."""
+    device = jax.default_device.value
+
+    @numerical
+    def call(item: Any) -> T:
+        with jax.default_device(device):  # JAX's settings are each thread's own.
+            return function(item)
+
+    with ThreadPoolExecutor(min(len(items), _THREADS)) as pool:
+        return list(pool.map(call, items))
 
 
 def static(*, default: object = MISSING) -> Any:

@@ -63,6 +63,22 @@ def _loss(
     return float(pull @ (log_values - prior.centre)) / 2 - bound.value, pull - np.concatenate(slopes)
 
 
+def _with_likely_noise(
+    log_values: Floats, prior: _Hyperprior, basis: Basis, prior_mean: Floats, rows: tuple[Floats, Floats, Floats]
+) -> Floats:
+    """With the noise that EM finds at these lengthscales. From far above it, a search takes twice as many steps."""
+    basis, variance, noise = _unpack(log_values, prior, basis)
+    if not len(rows[0]):
+        return log_values
+    sums, own = regression.statistics(basis, prior_mean, *rows), slice(-2 * len(noise), -len(noise))
+    for _ in range(3):
+        errors = regression.expected_squared_error(regression.posterior(basis, prior_mean, variance, sums, noise), sums)
+        noise = np.minimum(noise, errors / sums.weight + prior.noise_floor + NOISE_FLOOR)
+    moved = log_values.copy()
+    moved[own] = np.log(noise - prior.noise_floor)
+    return np.where(prior.frozen, log_values, moved)
+
+
 class Tuned(NamedTuple):
     """A GP's posterior, its noise variances and their floor, and the logarithms that a further tuning starts from."""
 
@@ -128,7 +144,10 @@ class GPTuner:
         # A noise variance is known far more finely than the rest, since every row bears on it.
         curvature = np.repeat([4.0, 1.0, 1 + weights[picked].sum() / 2, 1.0], [inputs, outputs, outputs, outputs])
         picked = picked[weights[picked] > 0]
-        loss = partial(_loss, hyperprior, basis, prior_mean, (self.x[picked], self.y[picked], weights[picked]))
+        rows = self.x[picked], self.y[picked], weights[picked]
+        loss = partial(_loss, hyperprior, basis, prior_mean, rows)
+        if start is None:
+            log_values = _with_likely_noise(log_values, hyperprior, basis, prior_mean, rows)
         log_values = minimise(loss, log_values, np.where(hyperprior.frozen, np.inf, curvature), budget, tolerance)[0]
         basis, variance, noise = _unpack(log_values, hyperprior, basis)
         sums = regression.statistics(basis, prior_mean, self.x, self.y, weights)

@@ -1,13 +1,13 @@
 """One network that gives a mean and a variance for each output, and its training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import jax
 import numpy as np
 
 from staymode.data import Floats, Indices
-from staymode.numerics import Array, compiled, jnp, namespace, soap, to_numpy
+from staymode.numerics import Array, compiled, in_parallel, jnp, namespace, soap, to_numpy
 
 # Wide enough for a walker, and small enough to plan through.
 _HIDDEN = (96, 96, 96)
@@ -48,8 +48,20 @@ def _round(
     return soap.descend(_loss, layers, batches, rates, steps)
 
 
-def train(x: Floats, y: Floats, weights: Floats, held: Indices, rng: np.random.Generator) -> list[Floats]:
-    """The layers, for standardised rows. The rows `held` are left out, and say when to stop. It runs in float32."""
+def train(x: Floats, y: Floats, weights: Floats, held: list[Indices], rng: np.random.Generator) -> list[list[Floats]]:
+    """Each network's layers, for standardised rows. Its own of the rows `held` are left out, and say when to stop.
+
+    The networks take each round side by side, so an interrupt waits for one round alone.
+    """
+    runs = [_rounds(x, y, weights, rows, own) for rows, own in zip(held, rng.spawn(len(held)))]
+    best = in_parallel(next, runs)
+    while any(latest := in_parallel(lambda run: next(run, None), runs)):
+        best = [new or old for new, old in zip(latest, best)]
+    return [[layer.astype(float) for layer in layers] for layers in best]
+
+
+def _rounds(x: Floats, y: Floats, weights: Floats, held: Indices, rng: np.random.Generator) -> Iterator[list[Array]]:
+    """The best layers so far, after each round. It runs in float32."""
     sizes = [x.shape[1], *_HIDDEN, 2 * y.shape[1]]
     best: list[Array] = [np.vstack([rng.normal(0, a**-0.5, (a, b)), np.zeros(b)]) for a, b in pairwise(sizes)]
     best[-1] *= 0.1
@@ -66,7 +78,7 @@ def train(x: Floats, y: Floats, weights: Floats, held: Indices, rng: np.random.G
         # The absolute error, so that a few hard rows don't decide.
         error = np.log(weights[held] @ np.abs(outputs[held] - forward(averaged, inputs[held])[1]) + 1e-12).sum()
         best, lowest, stalled = (averaged, error, 0) if error < lowest else (best, lowest, stalled + 1)
+        yield best
         if stalled > _PATIENCE * rounds:
             break
         layers = [layer.realigned() for layer in layers]
-    return [layer.astype(float) for layer in best]

@@ -82,7 +82,7 @@ class NeuralExpert(BasisExpert):
         scale = _moments(y - inputs @ line, weights)[1]
         targets, used = (y - inputs @ line) / scale, np.flatnonzero(weights > 0.1 * weights.max())
         held = _held_rows(stretches, used, rng)
-        members = [train(inputs[:, :-1], targets, weights, rows, rng) for rows in held]
+        members = train(inputs[:, :-1], targets, weights, held, rng)
         # The first layer and the line take over the standardising.
         standardise = np.vstack(
             [np.eye(len(centre), len(centre) + 1) / spread[:, None], np.append(-centre / spread, 1)]
