@@ -18,6 +18,14 @@ _ADVICE_WITH_FEEDBACK = {
     Reason.OBSTACLE: "Leave more room there, or accept a larger delta",
     Reason.IMPRECISE: "Log more transitions like those on the way, or accept a wider tolerance",
 }
+# A path runs through another mode, and not merely near one, if this share of its flights are in it at one step.
+_NEARLY_ALL = 0.9
+# Its start is in one if no more than this share begin well.
+_FEW = 0.1
+# Steps this near the worst one are a stretch, whose middle is reported.
+_AS_BAD = 0.95
+# Noise deviations within this ratio read as the same.
+_AS_QUIET = 1.25
 
 
 def failure(reason: Reason, step: int, state: Floats, feedback: bool, advice: str = "") -> Failure:
@@ -31,14 +39,14 @@ def diagnose(
     """The constraint that spoils the most flights, at the step where it is worst. `flights` are the last batch."""
     setting = flights.setting
     states = setting.user_states(sums["states"] / draws)
-    through = sums["causes"][[type(own) for own in constraints].index(InMode)] > 0.9 * draws
+    through = sums["causes"][[type(own) for own in constraints].index(InMode)] > _NEARLY_ALL * draws
     if through.any():
         step = int(through.argmax())
         by_place = max(setting.model.mixture.gate_inputs) < len(setting.start)
-        inside = by_place and step == 0 and sums["good"][0] < 0.1 * draws
+        inside = by_place and step == 0 and sums["good"][0] < _FEW * draws
         return Failure(Reason.START_MODE if inside else Reason.OTHER_MODE, step, states[step])
     cause = int(sums["flights"].argmax())
-    worst = np.flatnonzero(sums["causes"][cause] >= 0.95 * sums["causes"][cause].max())
+    worst = np.flatnonzero(sums["causes"][cause] >= _AS_BAD * sums["causes"][cause].max())
     constraint, step = constraints[cause], int(worst[len(worst) // 2])
     if isinstance(constraint, OnLoggedGround) and _beside_a_hazard(setting, states[step]):
         return Failure(Reason.DISTURBED, step, states[step])
@@ -67,6 +75,6 @@ def words_for_modes(setting: Setting) -> str:
     if (counts >= 1).sum() < 2:
         return ""
     ratio = np.exp(noises[list(desired)].max() - noises[counts >= 1].min())
-    kind = "the quietest" if ratio < 1.25 else f"up to {ratio:.2g} times noisier than the quietest"
+    kind = "the quietest" if ratio < _AS_QUIET else f"up to {ratio:.2g} times noisier than the quietest"
     kind = kind.removeprefix("up to ") if len(desired) == 1 else kind
     return f"{kind}, with {counts[list(desired)].sum() / counts.sum():.0%} of the logged steps"

@@ -24,6 +24,8 @@ from staymode.rollout import BATCH, Desired, Limits, Policy, Setting, draw_world
 
 # The data's own extremes fall just short of a controller's real limits.
 _CONTROL_SLACK = 0.01
+# A world gets up to this many flights over delta, so that one whose risk is delta most likely loses one.
+_MOST_FLIGHTS = 0.7
 
 
 @numerical
@@ -130,7 +132,7 @@ def assess(
     """
     rng, tally = np.random.default_rng([seed, 1 + attempt]), _Tally(constraints_of(setting, control_bounds))
     steps = len(law.controls) if isinstance(law, Policy) else law.steps
-    worlds, most = draw_worlds(setting, steps, rng), max(8, int(0.7 / delta))
+    worlds, most = draw_worlds(setting, steps, rng), max(8, int(_MOST_FLIGHTS / delta))
     for flights in sorted({1, most, *(2 * 4**look for look in range(7) if 2 * 4**look < most)}):
         while len(tally.ends) < flights:
             tally.add(last := Flights(setting, fly(setting, law, rng, worlds), worlds, rng))

@@ -12,6 +12,8 @@ from staymode.planning import Roadmap, Tree
 _CLOSED, _WIDTH = 0.8, 1.5
 # Edge costs for a unit length: on safe ground, beside a marked place, and at one.
 _SAFE, _BESIDE, _MARKED = 0.01, 0.15, 1e4
+# The way back ends this many times farther from a mark than routes are closed, so that a new route can start there.
+_WELL_CLEAR = 1.2
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,6 @@ class Detours:
 
     def way_back(self, trail: Floats) -> Floats:
         """The states of a `trail`, latest first, as far back as is well clear of the last mark."""
-        clear = np.flatnonzero(self._gaps(trail)[-1] > 1.2 * _CLOSED)
+        clear = np.flatnonzero(self._gaps(trail)[-1] > _WELL_CLEAR * _CLOSED)
         clear = clear[clear < len(trail) - 2]
         return trail[clear[-1] if len(clear) else 0 :][::-1]

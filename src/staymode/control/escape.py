@@ -11,6 +11,10 @@ from staymode.rollout import Setting
 
 # The controls that are tried for a way out. They are judged in one call.
 _CANDIDATES = 128
+# A mode less likely than this isn't worth a prediction.
+_UNLIKELY = 0.1
+# Beside a risk of 1, the costs of a resolution from known ground, and of a scaled unit from the path. They break ties.
+_ASTRAY, _OFF_PATH = 0.05, 0.1
 
 
 class Escape:
@@ -32,7 +36,7 @@ class Escape:
         prediction = setting.model.predict(here, setting.controls.user(controls), setting.context[None])
         cost = np.zeros(len(controls))
         for mode, chance in enumerate(prediction.mode_probabilities.T):
-            if chance.max() < 0.1:
+            if chance.max() < _UNLIKELY:
                 continue
             after = units.scaled(prediction.expert_means[:, mode])
             points = dynamics.gate_points(after, controls)
@@ -44,6 +48,8 @@ class Escape:
             # Deep in a patch every landing is as bad as the next, and the way out is towards known ground.
             astray = np.minimum(self._havens.query(points / setting.coverage.resolution)[0], 1e3)
             cost += chance * (
-                risk + 0.05 * astray + 0.1 * np.linalg.norm(dynamics.state_map.difference(after, towards), axis=1)
+                risk
+                + _ASTRAY * astray
+                + _OFF_PATH * np.linalg.norm(dynamics.state_map.difference(after, towards), axis=1)
             )
         return controls[np.nan_to_num(cost, nan=np.inf).argmin()]

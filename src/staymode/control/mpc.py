@@ -35,6 +35,10 @@ _JUMP = 0.4
 _FAR_OUT = 2.0
 # In deviations of the noise, how large a steady disturbance is expected to be.
 _DISTURBANCE = 3.0
+# In a step's deviations, how far flights scatter under MPC: a step's noise, and what is left of the last one's.
+_SCATTER = 1.5
+# Scaled units a step. A new route must end even if the plan stood still, and a hurried one gains on the plan.
+_SLOWEST, _CATCHING_UP = 0.01, 0.05
 
 
 class MPC:
@@ -211,7 +215,7 @@ class MPC:
         reference, rest = self._window(self._path, self._step + 1), self._window(self._rest, self._step)
         on = live[:, None].astype(float)
         horizon = Horizon(reference, weights, rest, np.zeros_like(weights) + self._disturbance, on, on)
-        guess, scatter = self._guess, 1.5 * self._deviations
+        guess, scatter = self._guess, _SCATTER * self._deviations
         if left == 0 or (self._step == 0 and rerouted):
             # The guess was for another path, and may cross a patch. Pushed out on the wrong side it would stay there,
             # so a new route, and the hold at the end, start from controls that only track.
@@ -235,7 +239,7 @@ class MPC:
         (planned, controls), axes = self._planned, self._detours.roadmap.axes
         pace = travelled(planned[:, axes])[-1] / len(controls)
         # Haste makes up for lost time, but cuts corners that obstacles and marked places don't allow.
-        pace = max(pace, 0.01) if self._detours.marks or self._replanner.clearances else 2 * pace + 0.05
+        pace = max(pace, _SLOWEST) if self._detours.marks or self._replanner.clearances else 2 * pace + _CATCHING_UP
         steps = max(len(self._rest) - self._step, int(min(travelled(route[:, axes])[-1] / pace, limits.HORIZON)) + 1)
         shares = np.linspace(0, 1, steps + 1)
         self._path = along(planned, 1 - min(1, steps / len(controls)) * (1 - shares))

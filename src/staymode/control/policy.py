@@ -24,6 +24,8 @@ from staymode.rollout import Controller, Desired, Limits, Setting
 _TRIAL_STARTS = 256
 # A network is trained if linear feedback brings under this share of the trial flights to the target.
 _ENOUGH = 0.8
+# The horizon is this many times the steps in which this share of the flights arrive, since true ones may be slower.
+_SPARE_TIME, _ARRIVING = 1.2, 0.99
 
 
 @dataclass(frozen=True, repr=False)
@@ -212,5 +214,5 @@ def _trial(problem: Problem, law: GuidanceLaw, starts: Floats) -> tuple[float, G
     states, controls = np.array(path), np.array(applied)
     kept = [own.margins(states[:-1], controls, states[1:]).min(axis=0) >= 0 for own in _about_places(problem)]
     good = np.all(kept, axis=0) & (needed < step - USUAL / 4)
-    slowest = np.quantile(needed[good], 0.99) if good.any() else USUAL
-    return float(good.mean()), replace(law, steps=min(int(1.2 * slowest) + setting.history + 4, limits.HORIZON))
+    slowest = np.quantile(needed[good], _ARRIVING) if good.any() else USUAL
+    return float(good.mean()), replace(law, steps=min(int(_SPARE_TIME * slowest) + setting.history + 4, limits.HORIZON))

@@ -18,6 +18,10 @@ _SIDES = (256, 96, 32)
 # The edge cost of a unit length of safe ground. It is low, so that routes give hazards room.
 _SAFE = 0.003
 _BESIDE_THE_EDGE = 0.09
+# In cells. Smoothing the table's directions keeps a flight from zigzagging between nodes.
+_SMOOTHING = 0.7
+# Scaled units. A nearer aim is lost in the noise, and a farther one cuts corners.
+_NEAREST_AIM, _FARTHEST_AIM = 0.02, 0.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Routes:
         places, grid = grid_points(box, side), [side] * len(axes)
         nearest = KDTree(nodes).query(places, 3)[1]
         best = nearest[np.arange(len(places)), onward[nearest].argmin(axis=1)]
-        ways = gaussian_filter((ahead[best] - places).reshape(*grid, -1), 0.7, axes=range(len(axes)))
+        ways = gaussian_filter((ahead[best] - places).reshape(*grid, -1), _SMOOTHING, axes=range(len(axes)))
         ways = (ways / (np.linalg.norm(ways, axis=-1, keepdims=True) + 1e-12)).reshape(places.shape)
         detours = gaussian_filter(extra[best].reshape(grid), side / 30)
         return cls(setting, axes, side, ways, Field(axes, box[0], np.ptp(box, axis=0) / (side - 1) + 1e-12, detours))
@@ -108,4 +112,4 @@ def _lead_length(setting: Setting, gain: Floats, trim: Floats) -> float:
         moves, full = after - full[:, :size], setting.host.moved(full, controls, after)
         full[:, axes] = rest[:, axes]
     lengths = PACE * brisk_step(setting)[axes] * trial / (np.abs(np.diag(moves[:, axes])) + 1e-12)
-    return float(lengths.min().clip(0.02, 0.5))
+    return float(lengths.min().clip(_NEAREST_AIM, _FARTHEST_AIM))

@@ -54,6 +54,10 @@ _RISK_GROWTH = 2.5
 _SMALL_RISK = 0.02
 
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(0.8, 0.98))
+# Flights are held, and risks tabulated, within this of the middle. The log spans ±1.
+_EDGE = 1.1
+# The share of the learning rate that its cosine schedule ends on.
+_LAST_RATE = 0.02
 
 
 @pytree
@@ -94,7 +98,7 @@ def trained(problem: Problem, routes: Routes, starts: Floats) -> GuidanceLaw:
     learner = _Learner(law.network.layers, critic, (_OPTIMISER.init(law.network.layers), _OPTIMISER.init(critic)))
     flights = _Flights(rng.choice(starts, _FLIGHTS), np.zeros((_FLIGHTS, law.memory_size)))
     for round_ in range(_ROUNDS):
-        rate = _LEARNING_RATE * (0.02 + np.cos(np.pi / 2 * round_ / _ROUNDS) ** 2)
+        rate = _LEARNING_RATE * (_LAST_RATE + np.cos(np.pi / 2 * round_ / _ROUNDS) ** 2)
         normals = rng.standard_normal((_UPDATES, _STEPS, _FLIGHTS, len(setting.start)))
         afresh = rng.choice(starts, (_UPDATES, _FLIGHTS)), rng.random((_UPDATES, _FLIGHTS, 1)) < _AFRESH
         # A network that minds risk too early settles for never setting off.
@@ -133,7 +137,7 @@ def _task(problem: Problem, law: GuidanceLaw, detours: Field | None) -> _Task:
         # Ground that is no riskier than the target itself is free, or flights would stop short.
         return np.log1p(np.maximum(np.array(elsewhere) - 2 * min(at_target, 10 * _SMALL_RISK), 0) / _SMALL_RISK)
 
-    field = Field.of(risks, setting.origin, axes.tolist(), np.outer([-1.1, 1.1], np.ones(len(axes))), coarse=True)
+    field = Field.of(risks, setting.origin, axes.tolist(), np.outer([-_EDGE, _EDGE], np.ones(len(axes))), coarse=True)
     noise = setting.state_map.increment_scale * np.sqrt(setting.host.experts[-1].noise)
     # The hull and the user's constraints bear on the controls too, so they aren't left to the table of places.
     here = setting.origin[None]
@@ -178,7 +182,7 @@ def _step(task: _Task, law: GuidanceLaw, flights: _Flights, normals: Array) -> t
     after = dynamics.on_circles(dynamics.step(flights.full, controls) + task.noise * normals)
     placed = dynamics.state_map.difference(after, 0)
     # Far past the log the model means nothing, so flights are held at its edge.
-    after += jnp.clip(placed, -1.1, 1.1) - placed
+    after += jnp.clip(placed, -_EDGE, _EDGE) - placed
 
     miss = dynamics.state_map.difference(after, task.target) * task.aimed
     cost = jnp.sqrt((miss**2).sum(axis=1) + 1e-4) + (0 if task.detours is None else task.detours.at(placed))

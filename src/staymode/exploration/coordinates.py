@@ -20,6 +20,8 @@ _VAST = 4
 _ALIKE = 3
 # The share of a column's variance that a regression may leave, if the column is to count as a function of others.
 _UNEXPLAINED = 0.02
+# Where the bounds are vast, the map reaches this many times the ground covered so far from its middle.
+_AROUND = 1.5
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,6 @@ def _scales(
     size = np.where(is_place, (high - low)[is_place & ~is_angle].max(initial=0), high - low) + 1e-12
     size[bounded] = widths[bounded] * ((high - low)[bounded] / (widths[bounded] + 1e-300)).max(initial=0) + 1e-12
     vast = (widths > _VAST * size) & ~is_angle
-    span = np.where(vast, np.clip((low + high) / 2 + np.outer([-1.5, 1.5], size), *walls), walls)
+    span = np.where(vast, np.clip((low + high) / 2 + np.outer([-_AROUND, _AROUND], size), *walls), walls)
     span = np.where(is_angle, [[-np.pi], [np.pi]], span)
     return span, np.where(vast, size / 8, np.ptp(span, axis=0) / _PATCHES[len(places) - 1])

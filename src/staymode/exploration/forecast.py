@@ -38,6 +38,12 @@ _SLIGHT = 0.03
 _SLIGHT_PUSH = 0.25
 # Nor is this share of the increment that was expected: a gain that is a little off errs alike for many steps running.
 _GAIN_ERROR = 0.06
+# In usual increments, the prior deviations of a linear term, which is broad, and of a product, which is all but unused.
+_BROAD, _UNPROVEN = 3.0, 0.03
+# The noise that is assumed before any row, in usual increments.
+_FIRST_NOISE = 0.1
+# A term whose effect is under this share of the noise is left out of forecasts.
+_NOTICEABLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -139,10 +145,12 @@ class Forecast:
     @classmethod
     def prior(cls, dictionary: Dictionary, physics: Physics | None, usual: Floats) -> "Forecast":
         """Broad in the present's linear terms and in the memory. Products begin unused, and must earn their place."""
-        deviations = np.where(dictionary.thresholds < _PRODUCT, 3.0, np.maximum(dictionary.floors, 0.03))
-        deviations[0] = 3.0
+        deviations = np.where(dictionary.thresholds < _PRODUCT, _BROAD, np.maximum(dictionary.floors, _UNPROVEN))
+        deviations[0] = _BROAD
         variances = np.outer(usual, deviations) ** 2
-        return cls(dictionary, physics, variances, 0 * variances, (0.1 * usual) ** 2, usual, np.ones(len(deviations)))
+        return cls(
+            dictionary, physics, variances, 0 * variances, (_FIRST_NOISE * usual) ** 2, usual, np.ones(len(deviations))
+        )
 
     def refitted(
         self, design: Floats, y: Floats, calm: NDArray[np.bool_], sweeps: int = 1
@@ -203,7 +211,7 @@ class Forecast:
     def _used(self) -> Indices:
         """The terms that add a noticeable share of the noise."""
         effects = np.abs(self.weights) * np.maximum(self.sizes, 0.1)
-        return np.flatnonzero((effects > 0.05 * np.sqrt(self.noise)[:, None]).any(axis=0))
+        return np.flatnonzero((effects > _NOTICEABLE * np.sqrt(self.noise)[:, None]).any(axis=0))
 
     @property
     def remembers(self) -> bool:

@@ -17,6 +17,8 @@ _GOAL_KEYS = {"observation", "achieved_goal", "desired_goal"}
 _SAME_START = 0.025
 # An episode that terminates with under this share of the way to the target left has arrived, and not crashed.
 _ARRIVED = 0.15
+# Steps within this share of each other are the same, as a logged clock's jitter leaves them.
+_SAME_STEP = 0.02
 
 
 class Stock:
@@ -81,7 +83,7 @@ class Stock:
                     f"The environment has {widths[0]} states and {widths[1]} controls, "
                     f"but initial_data has {len(schema.state)} and {len(schema.control)}."
                 )
-            if schema.dt and stepped and abs(schema.dt / stepped - 1) > 0.02:
+            if schema.dt and stepped and abs(schema.dt / stepped - 1) > _SAME_STEP:
                 raise InputError(f"The initial data's step is {schema.dt:g} s, but the environment's is {stepped:g} s.")
         return data
 

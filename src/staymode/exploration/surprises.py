@@ -23,6 +23,8 @@ _EDGE = 0.2
 _SUMMED, _PRIOR_SUMS = 4, 30
 # The rows that a mode needs before its noise is known well enough to allow it.
 _ENOUGH_TO_JUDGE = 4
+# The most of the proof that one step can give.
+_ONE_STEP = 0.4
 
 
 def evidence(errors: Floats, follows_on: Mask, calm: Mask) -> Floats:
@@ -37,7 +39,7 @@ def evidence(errors: Floats, follows_on: Mask, calm: Mask) -> Floats:
         [_PUSH * pushes - _PUSH**2 / 2, squares * (1 - _ROUGHNESS**-2) / 2 - size * np.log(_ROUGHNESS)]
     )
     # One wild step proves nothing about its neighbours, so it takes three steps to make a surprise.
-    ratios = np.minimum(ratios / -np.log(_FALSE_ALARMS), 0.4)
+    ratios = np.minimum(ratios / -np.log(_FALSE_ALARMS), _ONE_STEP)
     forward = _cumulative(ratios, follows_on)
     backward = _cumulative(ratios[::-1], np.roll(follows_on, -1)[::-1])[::-1]
     lasting = np.where((ratios > 0) & (np.minimum(forward, backward) > _EDGE), forward + backward - ratios, 0).max(

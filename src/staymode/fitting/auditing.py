@@ -30,6 +30,8 @@ from staymode.mixture import (
 
 # Rows. More would take longer than the search itself, and show only what is rarer still.
 MOST_AUDITED = 40_000
+# The mean sign of a clock's increments is at least this, since noise may reverse a few.
+_ONE_WAY = 0.98
 
 
 @dataclass(frozen=True)
@@ -175,7 +177,7 @@ class Audit:
         features = self.features[ordinary, : len(now)]
         straight = [i for i in range(self.outputs.shape[1]) if i not in state_map.angles and np.ptp(features[:, i]) > 0]
         # A state that only ever rises or falls, such as a battery's charge, is a clock and no place.
-        steered = np.abs(np.sign(self.rows.increments).mean(axis=0)) < 0.98
+        steered = np.abs(np.sign(self.rows.increments).mean(axis=0)) < _ONE_WAY
         return place_states(features, now, self.outputs[ordinary], [index for index in straight if steered[index]])
 
     @cached_property

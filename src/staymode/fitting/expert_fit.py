@@ -10,6 +10,9 @@ from staymode.data import Floats
 from staymode.fitting.structure import Structure
 from staymode.mixture import MOST_INDUCING, ExpertPrior, GPExpert, GPTuner, StateMap, Stretches, left_out
 
+# A GP is short of inducing points if the variance that they miss is over this share of its noise.
+_MISSED = 0.05
+
 
 @dataclass(frozen=True)
 class ExpertFit:
@@ -66,7 +69,7 @@ class ExpertFitter(GPTuner):
         tuned = self.tune(weights, prior, start=log_values, trend=trend, size=size, budget=budget, shorter=shorter)
         errors, captured, missed = left_out(tuned.gp, tuned.noise, self.x, self.y, weights, self.stretches)
         expert = GPExpert.of(tuned, weights, prior).with_correlation(errors, captured + missed, weights)
-        short = bool((weights @ missed > 0.05 * weights.sum() * (tuned.noise + 1e-6)).any())
+        short = bool((weights @ missed > _MISSED * weights.sum() * (tuned.noise + 1e-6)).any())
         room = prior.inducing is None and tuned.gp.basis.size < min(MOST_INDUCING, weights.sum() / 2) and not self.small
         return ExpertFit(expert, prior, tuned.log_values, weights, errors, captured + missed, short and room)
 

@@ -25,6 +25,10 @@ _CANDIDATES = 1024
 _SETTLED = 0.01
 # Against a prior precision of 1, sites under this change nothing even all together.
 _NEGLIGIBLE_PRECISION = 1e-5
+# The gain on each step of the log deviation, and the longest step, which EP's sites can still follow.
+_GAIN, _LONGEST_STEP = 1.5, 0.4
+# Under this deviation the gate is the same everywhere.
+_LEAST_DEVIATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,14 @@ def fit_gate(
         if learn:
             # The share of rows that pull either way sets the step, which needs no scale of its own.
             pull = (moments[0] * by_mean + 2 * moments[1] * by_variance).sum(axis=1)
-            step = 1.5 * (weights @ pull) / (weights @ np.abs(pull) + 1e-9)
-            deviation = float(np.clip(deviation * np.exp(np.clip(step, -0.4, 0.4)), 0.3, LARGEST_DEVIATION))
+            step = _GAIN * (weights @ pull) / (weights @ np.abs(pull) + 1e-9)
+            deviation = float(
+                np.clip(
+                    deviation * np.exp(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)),
+                    _LEAST_DEVIATION,
+                    LARGEST_DEVIATION,
+                )
+            )
         if sweep >= 2 and np.abs(np.exp(log_chances) - np.exp(before))[weights > 0].max(initial=0) <= _SETTLED:
             break
     width = basis.size + 1 + rows.points.shape[1]

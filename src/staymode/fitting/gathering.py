@@ -32,6 +32,10 @@ _LEAST_PUSH, _LEAST_ROUGHNESS = 0.8, 0.5
 _CLEARING = 4.0
 # An outlier is compared with so many rows, and chance may make this many hazards in a log.
 _NEAREST, _FALSE_HAZARDS = 7, 0.1
+# Ground is of another kind only if strikes come this many times as often there, or on this share more of its steps.
+_OFTENER, _MORE_STEPS = 5, 0.3
+# No patch is trusted to strike more often than this, or one calm row would clear its ground.
+_SUREST_RATE = 0.75
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,7 @@ def _struck(inside: Floats, everywhere: Floats, least_rate: float) -> Floats:
         return xlogy(strikes, strikes / trials) + xlogy(sums[..., 1] - strikes, 1 - strikes / trials)
 
     total, (rate, rest) = everywhere.sum(axis=0), _rates(inside, everywhere)
-    distinct = ((rate > 5 * rest) | (rate > rest + 0.3)) & (rate >= least_rate)
+    distinct = ((rate > _OFTENER * rest) | (rate > rest + _MORE_STEPS)) & (rate >= least_rate)
     return np.where(distinct, likelihood(inside) + likelihood(total - inside) - likelihood(total), 0)
 
 
@@ -162,7 +166,7 @@ def _faint(inside: Floats, everywhere: Floats) -> Floats:
 def _strike_odds(inside: Floats, everywhere: Floats, surprises: Surprises) -> tuple[Floats, float]:
     """Each row's log odds of being on the struck ground, and what a calm row tells against that."""
     rate, rest = _rates(inside, everywhere)
-    spared = np.log((1 - np.minimum(rate, 0.75)) / (1 - np.minimum(rest, rate / 2)))
+    spared = np.log((1 - np.minimum(rate, _SUREST_RATE)) / (1 - np.minimum(rest, rate / 2)))
     return np.where(surprises.strikes, np.log(rate / rest), spared), -float(spared)
 
 

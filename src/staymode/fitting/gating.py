@@ -37,6 +37,18 @@ _INDUCING = {1: 64, 2: 256, 3: 512, 4: 512}
 _WIDE_PATCHES, _WIDE_INDUCING = 2, 256
 # However narrow a log is, its resolution is widened to no more than this many brisk steps.
 _COARSEST_IN_STRIDES = 1.5
+# Nats against a mode that a row can't be of. It is finite, so that sums stay numbers.
+_RULED_OUT = 1e3
+# An expert claims any row once it has so many of its own, and before that only those of which it has this share.
+_FEWEST_ROWS, _A_SHARE = 10, 0.01
+# Controls are tried if the states leave over the first share of the loss, and kept if they leave the second of that.
+_EXPLAINED, _CLEARLY_BETTER = 0.3, 0.8
+# Where modes overlap, the signal deviation is learned from here.
+_FIRST_DEVIATION = 8.0
+# The nats that another lengthscale must gain for the search to go on.
+_WORTH_A_STEP = 0.2
+# The inducing inputs double once they miss this share of the prior variance.
+_MISSED = 0.01
 
 
 @dataclass(frozen=True)
@@ -76,8 +88,8 @@ class GateDesign:
         used = ~wild & ~near(points, clustered(unexplained, resolution), resolution) if self.states else ~wild
         used = used if used.any() else ~used
         # An expert with next to no rows is only a prior, and has no claim on any row that wasn't given to it.
-        claims = (found.counts > 10) | (found.shares > 0.01)
-        rows = GateRows.fresh(points[used], _as_classes(np.where(claims, evidence, evidence - 1e3)[used]))
+        claims = (found.counts > _FEWEST_ROWS) | (found.shares > _A_SHARE)
+        rows = GateRows.fresh(points[used], _as_classes(np.where(claims, evidence, evidence - _RULED_OUT)[used]))
         labels = found.shares[used].argmax(axis=1)
         mapped = self.states > 0 and (len(inputs) <= MOST_GATE_INPUTS or self.prior.lengthscales is not None)
         depths = row_depths(rows.points, labels, resolution, max(modes, 2)) if mapped else rows.shift
@@ -127,11 +139,11 @@ class GateDesign:
     def _commanded(self, neighbours: Neighbours, shares: Floats, states: Inputs) -> Inputs:
         """Inputs with controls or context among them, if those predict the modes clearly better than `states`."""
         loss = neighbours.loss(shares, states)
-        if loss < 0.3 * neighbours.loss(shares, ()):
+        if loss < _EXPLAINED * neighbours.loss(shares, ()):
             return ()
         wider = Neighbours(neighbours.x, neighbours.owners, range(self.state_map.present), fixed=False)
         inputs = wider.relevant(shares)
-        return inputs if max(inputs) >= self.states and wider.loss(shares, inputs) < 0.8 * loss else ()
+        return inputs if max(inputs) >= self.states and wider.loss(shares, inputs) < _CLEARLY_BETTER * loss else ()
 
     def _places(self, x: Floats, y: Floats, found: Candidate) -> list[int]:
         """The states that say where the system is, as opposed to rates and headings, which move other states."""
@@ -175,7 +187,13 @@ class GateDesign:
         """A gate that has `mapped` a system's ground is never smoother than its resolution. Others are as pays."""
         prior = self.prior
         sharp = lone or not rows.evidence[:, 1:].max() > -30
-        deviation = np.sqrt(prior.signal_variance) if prior.signal_variance else LARGEST_DEVIATION if sharp else 8.0
+        deviation = (
+            np.sqrt(prior.signal_variance)
+            if prior.signal_variance
+            else LARGEST_DEVIATION
+            if sharp
+            else _FIRST_DEVIATION
+        )
         learn = "signal_variance" not in prior.frozen and not sharp
 
         def attempt(factor: float) -> GateFit:
@@ -192,7 +210,7 @@ class GateDesign:
         factor = 2.0 if prior.lengthscales is None else 1.0
         best = attempt(factor)
         for ratio in (2.0, 0.5):
-            while 1 / 4 < factor * ratio < 32 and (other := attempt(factor * ratio)).score > best.score + 0.2:
+            while 1 / 4 < factor * ratio < 32 and (other := attempt(factor * ratio)).score > best.score + _WORTH_A_STEP:
                 best, factor = other, factor * ratio
             if factor > 2:
                 break
@@ -234,7 +252,7 @@ def regate(
     mapped = coverage.spatial and (basis.lengthscales < 2 * resolution).all()
     depths = row_depths(rows.points, labels, resolution, classes) * mapped
     basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, basis.size)
-    if grow and basis.size < limits.INDUCING_POINTS and basis.features(rows.points[::8])[1].mean() > 0.01:
+    if grow and basis.size < limits.INDUCING_POINTS and basis.features(rows.points[::8])[1].mean() > _MISSED:
         basis = gate_basis(basis.kernel, basis.lengthscales, rows.points, 2 * basis.size)
     sweeps = 8 if rows.precision.any() else 40
     fit = fit_gate(basis, rows, depths, np.sqrt(gate.gp.signal_variance[0]), learn=False, sweeps=sweeps)
@@ -243,7 +261,7 @@ def regate(
 
 
 def _as_classes(evidence: Floats) -> Floats:
-    return evidence if evidence.shape[1] > 1 else np.column_stack([evidence, evidence - 1e3])
+    return evidence if evidence.shape[1] > 1 else np.column_stack([evidence, evidence - _RULED_OUT])
 
 
 def _row_modes(fit: GateFit) -> Indices:

@@ -38,6 +38,12 @@ _OTHER_KIND = 1.5
 _WORTH_A_DEGREE = 0.01
 # EM's sweeps. In the first few calm ground is the same everywhere, so that it can't absorb a patch.
 _SWEEPS, _FLAT_SWEEPS = 16, 4
+# The least weight of any row, so that every regression can be solved.
+_LEAST_WEIGHT = 1e-4
+# EM has settled when under this share of the patches' rows change.
+_SETTLED = 0.01
+# The shares of the calm ground that seed a wide rough patch, a pushed one, and a rough spot.
+_WIDE_SEED, _PUSHED_SEED, _SMALL_SEED = 0.25, 0.15, 0.02
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ class GroundSearch:
         for sweep in range(_SWEEPS):
             if sweep % 2 == 0:
                 # Rows beside a patch feel a little of it, and would teach the regression to expect it.
-                pure = shares[:, 0] * (others @ shares[:, 0]) ** 2 + 1e-4
+                pure = shares[:, 0] * (others @ shares[:, 0]) ** 2 + _LEAST_WEIGHT
                 trusted = pure * Student.of(errors, pure).trust(errors)
                 errors = self._calm_errors(pure, trusted, 1 if sweep < _FLAT_SWEEPS else len(DEGREES))
             evidence, before = _evidence(errors, errors, shares), shares
@@ -136,12 +142,12 @@ class GroundSearch:
                 priors /= priors.sum(axis=1, keepdims=True)
                 shares = priors * np.exp(evidence - evidence.max(axis=1, keepdims=True))
                 shares /= shares.sum(axis=1, keepdims=True)
-            if sweep > _FLAT_SWEEPS and np.abs(shares - before).sum() < 0.01 * shares[:, 1:].sum() + 0.5:
+            if sweep > _FLAT_SWEEPS and np.abs(shares - before).sum() < _SETTLED * shares[:, 1:].sum() + 0.5:
                 break
         labels = self._labels(shares, evidence)
         # Gusts last, and a regression on all the rows has learned that. For a fair contest the patches may use it too.
         persistence = np.column_stack([np.ones(len(errors)), errors - start.errors])
-        in_patches = self._stretches.errors(persistence, errors, 1 - shares[:, 0] + 1e-4)
+        in_patches = self._stretches.errors(persistence, errors, 1 - shares[:, 0] + _LEAST_WEIGHT)
         scores = np.logaddexp.reduce(np.log(priors) + _evidence(errors, in_patches, shares), axis=1)
         return Ground(labels, errors, np.log(priors), scores)
 
@@ -171,9 +177,9 @@ class GroundSearch:
         errors = standardised(known.errors)
         rough = ((others @ errors) ** 2 + others @ errors**2).sum(axis=1) * calm
         # A steady push hides from a regression that sees the last moves, for it expects more of the same.
-        errors = standardised(self._stretches.errors(self._commanded, self._y, calm + 1e-4))
+        errors = standardised(self._stretches.errors(self._commanded, self._y, calm + _LEAST_WEIGHT))
         pushed = ((others @ (others @ errors)) ** 2).sum(axis=1) * calm
-        for surprise, share in ((rough, 0.25), (pushed, 0.15), (rough, 0.02)):
+        for surprise, share in ((rough, _WIDE_SEED), (pushed, _PUSHED_SEED), (rough, _SMALL_SEED)):
             if (seed := surprise > np.quantile(surprise[calm > 0], 1 - share)).any():
                 yield seed
 

@@ -20,6 +20,8 @@ from staymode.fitting.neighbours import MOST_GATE_INPUTS
 from staymode.mixture import (
     FOLDS,
     NO_OWNER,
+    OUTPUT_GAP,
+    STATE_GAP,
     ExpertPrior,
     FitRecord,
     Mixture,
@@ -77,7 +79,7 @@ class Chain:
             )
         if not (longest := history or max(supported, default=0)):
             return None
-        flung, wild = far_flung(data.states, 0.5), far_flung(y, 3.0)
+        flung, wild = far_flung(data.states, STATE_GAP), far_flung(y, OUTPUT_GAP)
         # A jump spoils every row that remembers it.
         spoiled = np.convolve(flung | wild, np.ones(longest + 1))[: len(data)] > 0
         rows = np.flatnonzero(usable & (depth >= longest) & ~spoiled)

@@ -19,7 +19,10 @@ from staymode.fitting.overlooked import overlooked
 from staymode.fitting.regimes import by_law
 from staymode.fitting.search import Search
 from staymode.mixture import (
+    INPUT_GAP,
     MOST_ROWS,
+    OUTPUT_GAP,
+    STATE_GAP,
     Coverage,
     Expert,
     ExpertPrior,
@@ -47,6 +50,10 @@ MOST_AUTO_MODES = 6
 _RARE_ROWS = 256
 
 Progress = Callable[[str], None]
+# Nats a row that more inducing points must gain.
+_WORTH_SLOWER_PLANS = 0.02
+# Errors carry over if the correlation between one row's and the next's is past this.
+_PERSISTENT = 0.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,8 +186,8 @@ def prepared(
 ) -> tuple[Floats, Floats, Mask, StateMap, dict[str, int]]:
     """The rows worth fitting, which of them look ordinary, their `StateMap`, and what was set aside."""
     nothing = np.zeros(len(x), dtype=bool)
-    flung = far_flung(x[:, : options.states or None], 0.5 if options.states else 2.0) if robust else nothing
-    wild = far_flung(y, 3.0) if robust else nothing
+    flung = far_flung(x[:, : options.states or None], STATE_GAP if options.states else INPUT_GAP) if robust else nothing
+    wild = far_flung(y, OUTPUT_GAP) if robust else nothing
     span = extent(x, ~flung)
     rounding = np.maximum(options.rounding, 1e-11 * np.abs(np.median(y, axis=0)))
     state_map = StateMap.of(span, y[~flung & ~wild], options.angles, rounding)
@@ -201,7 +208,7 @@ def _grow(search: Search, found: Candidate, modes: int | None, sample: Indices) 
         if search.spatial and search.prior.adaptable and search.fitter.state_map.present > MOST_GP_INPUTS:
             break
         larger = search.settle(found.shares, [search.fitter.enlarged(fit) for fit in found.fits], found.inputs)
-        if larger.score < found.score + 0.02 * len(found.shares):
+        if larger.score < found.score + _WORTH_SLOWER_PLANS * len(found.shares):
             # A small gain isn't worth slower plans, but a regression keeps what it has paid for.
             return larger if larger.score > found.score and not search.spatial else found
         found = larger
@@ -211,7 +218,7 @@ def _grow(search: Search, found: Candidate, modes: int | None, sample: Indices) 
 def _persists(found: Candidate, sample: Indices) -> bool:
     """Whether errors carry over from row to row. More inducing inputs would then only memorise each flight."""
     errors = sum(fit.weights[:, None] * fit.errors / np.sqrt(fit.variances) for fit in found.fits)
-    return bool(lag_correlation(np.asarray(errors), np.flatnonzero(np.diff(sample) == 1)).min() > 0.6)
+    return bool(lag_correlation(np.asarray(errors), np.flatnonzero(np.diff(sample) == 1)).min() > _PERSISTENT)
 
 
 def _complete(search: Search, found: Candidate, modes: int | None, priors: list[ExpertPrior]) -> Candidate:

@@ -20,6 +20,12 @@ MOST_GATE_INPUTS = 4
 _FOLDS = 5
 # The share of the loss that may be left, for a wider gate to be worth its coarser map.
 _CLEARLY_BETTER = 0.7
+# The modes' overall shares count for this many neighbours, so that no vote is unanimous.
+_OVERALL = 0.1
+# The share of the loss that may be left for an input to be worth adding, and for the inputs to have found a place.
+_HELPS, _FOUND = 0.9, 0.8
+# A hole is this many times as wide as the gap that this share of the rows have, and at least so wide when scaled.
+_HOLE, _USUAL_GAP, _LEAST_HOLE = 1.4, 0.995, 0.1
 
 
 class Neighbours:
@@ -63,7 +69,7 @@ class Neighbours:
     def vote(self, inputs: Inputs, shares: Floats) -> Floats:
         """Each row's mode probabilities (N, K), given every other row's `shares`."""
         overall = (shares.sum(axis=0) + 1e-3) / (shares.sum() + 1e-3 * shares.shape[1])
-        votes = 0.1 * overall + (self.voters(inputs) @ shares if inputs else np.zeros_like(shares))
+        votes = _OVERALL * overall + (self.voters(inputs) @ shares if inputs else np.zeros_like(shares))
         return votes / votes.sum(axis=1, keepdims=True)
 
     def blind_vote(self, inputs: Inputs, evidence: Floats, overall: Floats, counted: Floats) -> Floats:
@@ -80,7 +86,7 @@ class Neighbours:
         for _ in range(4 if inputs else 0):
             shares = prior * likelihood
             shares *= shown / (shares @ np.ones((modes, 1)))
-            prior = 0.1 * overall + (self.voters(inputs) @ shares.reshape(rows, -1)).reshape(shares.shape)
+            prior = _OVERALL * overall + (self.voters(inputs) @ shares.reshape(rows, -1)).reshape(shares.shape)
         own = prior[np.arange(rows), fold]
         return own / own.sum(axis=1, keepdims=True)
 
@@ -103,10 +109,10 @@ class Neighbours:
         chosen: Inputs = ()
         while len(chosen) < min(MOST_GATE_INPUTS, len(self.candidates)):
             best = min(((*chosen, new) for new in self.candidates if new not in chosen), key=loss)
-            if chosen and loss(best) > 0.9 * loss(chosen):
+            if chosen and loss(best) > _HELPS * loss(chosen):
                 break
             chosen = best
-        if loss(chosen) > 0.8 * loss(()) and 2 <= len(self.candidates) <= 6:
+        if loss(chosen) > _FOUND * loss(()) and 2 <= len(self.candidates) <= 6:
             # In a chequerboard, no input helps on its own.
             chosen = min([chosen, *combinations(self.candidates, 2)], key=loss)
         return self._wider(shares, loss(chosen)) or tuple(sorted(chosen))
@@ -150,8 +156,8 @@ class Neighbours:
         """How many rows land far from all the data once the last input is shuffled among them."""
         points = self.points(inputs)
         tree = KDTree(points)
-        usual = np.quantile(tree.query(points[:1500], [2])[0], 0.995)
+        usual = np.quantile(tree.query(points[:1500], [2])[0], _USUAL_GAP)
         last = self.owners[np.isin(self.owners, inputs)] == inputs[-1]
         moved = np.where(last, np.random.default_rng(0).permutation(points), points)[:1500]
-        far = int((tree.query(moved)[0] > max(1.4 * usual, 0.1)).sum())
+        far = int((tree.query(moved)[0] > max(_HOLE * usual, _LEAST_HOLE)).sum())
         return far if far >= 3 else 0

@@ -17,6 +17,8 @@ _COMPARED, _GONE = 24, 1e-4
 _WORTH_A_MODE = 1.0
 # A new patch with fewer rows joins a known mode, since an expert of its own would only memorise them.
 _FEWEST_ROWS = 10
+# In resolutions, how far off a new row still speaks for a place.
+_SAME_GROUND = 1.5
 
 
 def with_news(old: Audit, new: Audit) -> tuple[Mixture, Indices, Mask]:
@@ -66,7 +68,7 @@ def _calmed(before: Floats, now: Floats, in_patch: Mask, was_disturbed: Mask, is
     distances, near = KDTree(before[in_patch]).query(now, range(1, min(_COMPARED, in_patch.sum()) + 1))
     rates = was_disturbed[in_patch][near].sum(axis=1) / (near.shape[1] + 1)
     gaps, fellows = KDTree(now).query(now, range(1, min(8 * _COMPARED, len(now)) + 1))
-    calm_run = np.logical_and.accumulate(~is_disturbed[fellows] & (gaps < 1.5), axis=1).sum(axis=1)
+    calm_run = np.logical_and.accumulate(~is_disturbed[fellows] & (gaps < _SAME_GROUND), axis=1).sum(axis=1)
     return (distances[:, 0] < 1) & ((1 - rates) ** calm_run < _GONE)
 
 

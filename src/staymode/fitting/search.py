@@ -23,6 +23,20 @@ _SLIGHT = 0.02
 _LEAST_NOISE_RATIO = 2.0
 # Where two experts meet, a squared gap of this many variances is a jump, and this ratio of noises no mere misfit.
 _JUMP, _MUCH_NOISIER = 9.0, 9.0
+# A GP that leaves this share of a line's noise is tried again from lengthscales this many times as long.
+_NEARLY_LINEAR, _SHORTER = 0.3, 0.3
+# A split that promised so many nats, and no more than this many times what it gained, leaves no other worth trying.
+_LARGE_PROMISE, _KEPT = 100, 1.05
+# In rows, the least that an expert holds to stay in EM, and the least change of them for which it is fitted again.
+_ALIVE, _CHANGED = 1.5, 0.2
+# EM ends when a sweep gains under so many nats, and so many more for each row.
+_SETTLED, _SETTLED_A_ROW = 0.3, 1e-3
+# Two splits that differ in under this share of the rows are one.
+_SAME_SPLIT = 0.01
+# The nats for each row that a regression's further mode costs.
+_PRICE_A_ROW = 0.01
+# The locality that any mode needs, and that a system's needs unless it was asked for, since it fences off ground.
+_SOME_PLACE, _OWN_PLACE = 0.1, 0.25
 
 
 class Search:
@@ -53,8 +67,8 @@ class Search:
     def single(self, inliers: Floats) -> Candidate:
         """One expert. If it finds little that is nonlinear, a shorter first lengthscale is tried too."""
         best = self.fitter.fit(inliers, self.prior)
-        if (best.expert.noise > 0.3 * self.fitter.linear_residual(inliers)).all():
-            other = self.fitter.fit(inliers, self.prior, shorter=0.3)
+        if (best.expert.noise > _NEARLY_LINEAR * self.fitter.linear_residual(inliers)).all():
+            other = self.fitter.fit(inliers, self.prior, shorter=_SHORTER)
             best = max(best, other, key=lambda fit: fit.log_density @ inliers)
         return self.settle(inliers[:, None], [best], self.neighbours.first_guess)
 
@@ -72,7 +86,7 @@ class Search:
                 self._record(candidate, flaw or ("" if gain > 0 else "gains too little"))
                 if gain > 0 and not flaw:
                     better.append(candidate)
-                    if 100 < promise < 1.05 * gain:
+                    if _LARGE_PROMISE < promise < _KEPT * gain:
                         break
                 elif gain > 0 and len(candidate.fits) > 2:
                     flawed.append(candidate)
@@ -125,14 +139,14 @@ class Search:
         """
         fits, score = list(starts), -np.inf
         for sweep in range(sweeps):
-            if prune and (alive := shares.sum(axis=0) >= 1.5).any():
+            if prune and (alive := shares.sum(axis=0) >= _ALIVE).any():
                 shares, fits = shares[:, alive], [fit for fit, keep in zip(fits, alive) if keep]
             settled = self._refit(fits, shares)
             if reconsider and sweep in (0, 2) and len(settled) > 1 and len(self.neighbours.candidates) > 2:
                 inputs = self.neighbours.relevant(shares)
             candidate = self._share_out(settled, shares, inputs)
             progress = candidate.score - score
-            if progress < 0.3 + 1e-3 * len(shares) or candidate.score + 3 * progress < to_beat:
+            if progress < _SETTLED + _SETTLED_A_ROW * len(shares) or candidate.score + 3 * progress < to_beat:
                 break
             fits, shares, score = list(settled), candidate.shares, candidate.score
         return candidate
@@ -142,7 +156,7 @@ class Search:
         trend = None
         for k in np.argsort(-shares.sum(axis=0)):
             start, weights = starts[k], np.ascontiguousarray(shares[:, k])
-            if start is not None and np.abs(start.weights - weights).sum() < 0.2:
+            if start is not None and np.abs(start.weights - weights).sum() < _CHANGED:
                 fits[k] = start
             else:
                 prior = self.prior if start is None else start.prior
@@ -178,7 +192,7 @@ class Search:
             if rank and promise < 0 and not thorough:
                 break
             of_outputs, of_residuals = splits[k]
-            alike = np.abs(of_outputs.shares - of_residuals.shares) @ best.shares[:, k] < 0.01 * best.counts[k]
+            alike = np.abs(of_outputs.shares - of_residuals.shares) @ best.shares[:, k] < _SAME_SPLIT * best.counts[k]
             both = (promise > 0 or thorough) and not alike
             for split in [of_outputs, of_residuals] if both else [max(splits[k], key=lambda s: s.promise)]:
                 yield best.divided(k, split.shares), promise
@@ -221,7 +235,7 @@ class Search:
         gains, outputs = dearer.scores - cheaper.scores, self.fitter.y.shape[1]
         if not self.spatial:
             # A spurious mode costs a regression little, but it fences off part of a system's space.
-            price = 1 + outputs + min(0.01 * len(gains), dearer.counts.min() / 2)
+            price = 1 + outputs + min(_PRICE_A_ROW * len(gains), dearer.counts.min() / 2)
             return float(gains.sum() - price * (not forced))
         # A further expert's hyperparameters are tuned on these same rows, and each gains about a nat by that alone.
         chance = outputs * (self.fitter.x.shape[1] + 3)
@@ -236,7 +250,7 @@ class Search:
             noise_ratio, gap = contrast(candidate, pair)
             if noise_ratio < _LEAST_NOISE_RATIO and gap < self._least_gap and (self.spatial or not forced):
                 return "two modes are alike"
-            if locality(candidate, pair) < (0.1 if forced or not self.spatial else 0.25):
+            if locality(candidate, pair) < (_SOME_PLACE if forced or not self.spatial else _OWN_PLACE):
                 common = (self.represents @ shares).min() > _MORE_THAN_A_FEW
                 if not common or (self.spatial and noise_ratio < 25 and gap < 9):
                     return "a mode has no place of its own"

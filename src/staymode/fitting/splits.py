@@ -13,6 +13,14 @@ from staymode.mixture import NOISE_FLOOR, linear_fit
 
 # Splits are only first guesses, so they are found on a sample.
 _MOST_ROWS = 1024
+# Pieces are traced through rows with this share in the expert, along links to neighbours with this weight.
+_SURELY_OWN, _NEAR = 0.9, 0.4
+# The shares of the rows in the first guesses at a patch: twice at the roughest row, at the calmest, and anywhere.
+_PATCH_SIZES = (0.03, 0.15, 0.2, 0.1, 0.2, 0.4)
+# The quantile of the errors' sizes that begins a rough mode.
+_ROUGH = 0.85
+# The overall share counts for this many neighbours, so that no vote is unanimous.
+_OVERALL = 0.1
 
 
 class Split(NamedTuple):
@@ -62,8 +70,8 @@ def two_regimes(design: Floats, y: Floats) -> Floats:
 
 def separate_places(fit: ExpertFit, neighbours: Neighbours, inputs: Inputs) -> Floats | None:
     """The second largest connected piece of the expert's rows, if they lie in several places."""
-    own = np.flatnonzero(fit.weights > 0.9)
-    links = neighbours.voters(inputs)[own][:, own] > 0.4
+    own = np.flatnonzero(fit.weights > _SURELY_OWN)
+    links = neighbours.voters(inputs)[own][:, own] > _NEAR
     piece = connected_components(links, directed=False)[1]
     sizes = np.bincount(piece)
     if len(sizes) < 2 or np.sort(sizes)[-2] < 2 * neighbours.x.shape[1] + 6:
@@ -78,7 +86,7 @@ def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Ge
     rough = local.voters((0,)) @ np.log1p((errors**2).sum(axis=1))
     starts = [*starts_from_errors(errors), rough > np.median(rough)]
     centres = [rough.argmax(), rough.argmax(), rough.argmin(), *rng.integers(len(places), size=3)]
-    for centre, share in zip(centres, (0.03, 0.15, 0.2, 0.1, 0.2, 0.4)):
+    for centre, share in zip(centres, _PATCH_SIZES):
         distance = ((places - places[centre]) ** 2).sum(axis=1)
         starts.append(distance <= np.quantile(distance, max(share, min(0.3, 10 / len(places)))))
     return np.array(starts, dtype=float)
@@ -87,7 +95,7 @@ def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Ge
 def starts_from_errors(errors: Floats) -> list[Mask]:
     """First guesses at a second mode: the largest errors, and those of one sign."""
     size, signed = (errors**2).sum(axis=1), errors @ np.linalg.eigh(errors.T @ errors)[1][:, -1]
-    return [size > np.quantile(size, 0.85), signed > 0]
+    return [size > np.quantile(size, _ROUGH), signed > 0]
 
 
 def log_densities(design: Floats, y: Floats, weights: Floats) -> Floats:
@@ -106,7 +114,7 @@ def _two_regressions(
         prior = (shares @ weights / weights.sum())[:, None]
         if local is not None:
             voters = local.voters((0,))
-            prior = ((voters @ shares.T).T + 0.1 * prior) / (voters.sum(axis=1) + 0.1)
+            prior = ((voters @ shares.T).T + _OVERALL * prior) / (voters.sum(axis=1) + _OVERALL)
         prior = np.clip(prior, 1e-6, 1 - 1e-6)
         rest, new = rest + np.log1p(-prior), new + np.log(prior)
         scores, shares = np.logaddexp(rest, new) @ weights, expit(new - rest)

@@ -1,6 +1,9 @@
 """A mixture of experts as plain values: the state map, the experts, the gate, the noise and the coverage."""
 
 from staymode.mixture.cleaning import (
+    INPUT_GAP,
+    OUTPUT_GAP,
+    STATE_GAP,
     far_flung,
     glitched,
     heaped,
@@ -36,11 +39,14 @@ __all__ = [
     "BLUR",
     "FOLDS",
     "HORIZONS",
+    "INPUT_GAP",
     "MOST_INDUCING",
     "MOST_ROWS",
     "NOISE_FLOOR",
     "NO_OWNER",
+    "OUTPUT_GAP",
     "PLANNED_BLUR",
+    "STATE_GAP",
     "UNSEEN",
     "BasisExpert",
     "BlendedExpert",

@@ -9,6 +9,14 @@ from staymode.numerics import cells
 
 # A tracker that loses its marker has it back within this many steps.
 _GLITCH_STEPS = 3
+# The gaps for `far_flung`. States fill their range, a regression's inputs may have long tails, and outputs have gusts.
+STATE_GAP, INPUT_GAP, OUTPUT_GAP = 0.5, 2.0, 3.0
+# In scaled units, the spot on which rows heap up.
+_SPOT = 0.02
+# A wall lies within this share of the states' range of them.
+_BESIDE = 0.1
+# A column with under the first share of distinct values is a switch. A value that the second share end on is a rest.
+_DISTINCT, _MOST_STOPPED = 0.4, 0.3
 
 
 def far_flung(values: Floats, gap: float) -> Mask:
@@ -27,7 +35,7 @@ def far_flung(values: Floats, gap: float) -> Mask:
 
 def heaped(scaled: Floats, rng: np.random.Generator) -> Mask:
     """Surplus rows where the inputs pile up. They are picked blind to the outputs, so nothing is biased."""
-    cell = cells(scaled, 0.02)
+    cell = cells(scaled, _SPOT)
     counts = np.bincount(cell)
     allowance = 5 * np.median(counts)
     crowded = (counts > 4 * allowance)[cell]
@@ -85,12 +93,12 @@ def stopped_by_wall(inputs: Floats, next_states: Floats) -> Mask:
     for before, after in zip(inputs.T, next_states.T):
         for wall in (after.min(), after.max()) if len(after) else ():
             hits = after == wall
-            reached = before.min() - 0.1 * np.ptp(before) <= wall <= before.max() + 0.1 * np.ptp(before)
-            continuous = len(np.unique(after[:2000])) > 0.4 * len(after[:2000])
+            reached = before.min() - _BESIDE * np.ptp(before) <= wall <= before.max() + _BESIDE * np.ptp(before)
+            continuous = len(np.unique(after[:2000])) > _DISTINCT * len(after[:2000])
             if (
                 reached
                 and continuous
-                and 3 <= hits.sum() < 0.3 * len(after)
+                and 3 <= hits.sum() < _MOST_STOPPED * len(after)
                 and not _linear(inputs[:2000], after[:2000])
             ):
                 stopped |= hits

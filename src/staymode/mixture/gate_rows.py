@@ -10,6 +10,8 @@ from staymode.numerics import cells, chunks
 
 # Each sweep of the gate's fit visits them all, so further rows are pooled.
 MOST_ROWS = 4096
+# A row counts for any mode in which it has this share.
+_A_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class GateRows:
         width, parts = 1 / 8, []
         for chunk in chunks(len(points)):
             own = counts[chunk]
-            rows, classes = np.nonzero((own > 0.02) | (np.arange(own.shape[1]) == own.argmax(axis=1)[:, None]))
+            rows, classes = np.nonzero((own > _A_SHARE) | (np.arange(own.shape[1]) == own.argmax(axis=1)[:, None]))
             parts.append(_pooled(points[chunk][rows], classes, own[rows, classes], width * lengthscales))
         points, classes, weights = map(np.concatenate, zip(*parts))
         while True:

@@ -17,6 +17,8 @@ from staymode.numerics import cells, directions
 
 # A row with this many others within its reach lies on well-logged ground.
 _MANY_NEIGHBOURS = 32
+# In resolutions.
+_SAME_SPOT = 0.05
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def room_for_a_patch(rows: KDTree, points: Floats, possible: Callable[[Floats], 
     All are in resolutions. `possible` moves a patch's centre to the nearest place where a state can be.
     """
     # Doubts come by the thousand at a few spots, so each spot is probed once.
-    _, firsts, spots = np.unique(cells(points, 0.05), return_index=True, return_inverse=True)
+    _, firsts, spots = np.unique(cells(points, _SAME_SPOT), return_index=True, return_inverse=True)
     radius = reach(np.ones(rows.m))
     centres = possible(points[firsts, None] + radius * directions(points.shape[1]))
     return np.isinf(rows.query(centres, distance_upper_bound=radius)[0]).any(axis=1)[spots]

@@ -9,6 +9,8 @@ from staymode.data import Floats, Indices
 
 # An expert's shortest lengthscale in a place is half of that place's range. Quicker change is another mode.
 SLOWEST_CHANGE = 1.0
+# A state decays if its own value accounts for this share of its increment's spread, against it.
+_DECAY = 0.3
 
 
 def place_states(features: Floats, owners: Indices, increments: Floats, among: Sequence[int]) -> list[int]:
@@ -29,7 +31,7 @@ def place_states(features: Floats, owners: Indices, increments: Floats, among: S
         drives = np.abs(slopes[:, owners == index]).max(axis=1) * (np.arange(states) != index)
         if index < states:  # Gravity makes a pendulum's angle drive its speed, but less than its speed drives it.
             drives *= drives > np.abs(slopes[index, :states])
-        decays = index < states and slopes[index, index] < -0.3
+        decays = index < states and slopes[index, index] < -_DECAY
         return bool(((drives > 0.5) & (decays | (drives > by_controls))).any())
 
     return [index for index in among if not is_rate(index)]

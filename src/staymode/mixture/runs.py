@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from staymode.data import Floats, Indices, Transitions
 
+# The share of the steps that are shorter than a brisk one.
+_BRISK = 0.9
+
 
 def depths(data: Transitions) -> Indices:
     """For each row, how many rows of its run came before it."""
@@ -28,7 +31,7 @@ def aftermath(jolted: NDArray[np.bool_], repeats: NDArray[np.bool_], history: in
 
 def brisk_increments(data: Transitions) -> Floats:
     """For each state, the size of increment that one in ten of the steps beat."""
-    return np.quantile(np.abs(data.increments), 0.9, axis=0)
+    return np.quantile(np.abs(data.increments), _BRISK, axis=0)
 
 
 def moves(data: Transitions) -> Floats:

@@ -20,6 +20,8 @@ from staymode.numerics import Array, compiled, jnp, numerical, to_numpy
 _STRETCH = 50
 _SCORED_ROWS = 4096
 _adam = optax.scale_by_adam()
+# Rows this share of the span outside it were set aside by the fit, and stay so.
+_FAR_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def train(mixture: Mixture, x: Floats, y: Floats, objective: str | Adam, options
     wild = mixture.explain(x, y)[1][:, -1] > 0.5
     kept = np.ones(len(x), dtype=bool)
     if mixture.outlier_share:
-        margin = 0.25 * np.ptp(mixture.span, axis=0)
+        margin = _FAR_OUT * np.ptp(mixture.span, axis=0)
         now = x[:, : state_map.present]
         kept = ((now >= mixture.span[0] - margin) & (now <= mixture.span[1] + margin)).all(axis=1)
         kept &= ~heaped(state_map.inputs(now), rng)

@@ -26,6 +26,7 @@ from staymode.fitting import (
     too_fine_to_plan,
 )
 from staymode.mixture import (
+    STATE_GAP,
     Experts,
     GatePrior,
     Mixture,
@@ -130,7 +131,7 @@ class _Log:
     @property
     def trusted(self) -> Mask:
         """The usable rows whose states aren't far from all the others."""
-        return self.usable & ~far_flung(self.data.states, 0.5)
+        return self.usable & ~far_flung(self.data.states, STATE_GAP)
 
     @cached_property
     def chain(self) -> Chain | None:

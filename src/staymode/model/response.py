@@ -12,6 +12,8 @@ Predict = Callable[[Floats], Prediction]
 
 # A response is followed for this many times the history.
 _WATCHED = 4
+# The size of the step in each control, as a share of half its range, and of the zigzag, as one of an output's spread.
+_STEP, _ZIGZAG = 0.2, 0.01
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _lag_and_delay(mixture: Mixture, predict: Predict, centre: Floats, mode: int
     state_map, states = mixture.state_map, len(mixture.state_map.output_scale)
     controls = np.arange(states, state_map.remembered // mixture.history)
     rows = _at_rest(mixture, np.tile(centre, (1 + len(controls), 1)))
-    rows[1:, controls] += 0.2 * np.diag(state_map.input_scale[controls])
+    rows[1:, controls] += _STEP * np.diag(state_map.input_scale[controls])
     moved = (_increments(mixture, predict, rows, mode) / state_map.output_scale)[:, :, _integrals(mixture)]
     responses = (moved[:, 1:] - moved[:, :1]).reshape(len(moved), -1)
     times = np.arange(len(responses) + 1.0)
@@ -108,7 +110,7 @@ def _lag_and_delay(mixture: Mixture, predict: Predict, centre: Floats, mode: int
 def _tracker_noise(mixture: Mixture, predict: Predict, centre: Floats, mode: int) -> Floats:
     """White noise has the same power at every frequency, so it has no more than the states have at the highest."""
     state_map, states = mixture.state_map, len(mixture.state_map.output_scale)
-    width, size = state_map.remembered // mixture.history, 0.01 * state_map.output_scale
+    width, size = state_map.remembered // mixture.history, _ZIGZAG * state_map.output_scale
     # Each state in turn has zigzagged by a little at every step.
     rows = _at_rest(mixture, np.tile(centre, (states + 1, 1)))
     zigzag = np.kron((-1.0) ** np.arange(1, mixture.history + 1), np.eye(states, width) * size[:, None])

@@ -21,6 +21,8 @@ _SINES = np.sin(np.outer(_TIMES, _WAVES)) / _WAVES
 _MOST_NODES = 256
 # The metric is compiled for this many points alone.
 _BLOCK = len(_TIMES)
+# Collocation's answer may be this many times as long as the relaxed path. A longer one is another geodesic.
+_SAME_LENGTH = 1.02
 
 
 @quickly_compiled
@@ -91,6 +93,6 @@ def geodesic(
     nodes = np.hstack([relaxed, np.gradient(relaxed, _TIMES, axis=0)]).T
     with np.errstate(all="ignore"):
         found = solve_bvp(field, boundary, _TIMES, nodes, tol=tolerance, max_nodes=_MOST_NODES)
-    if found.success and lengths(found.sol(_TIMES)[:size].T).sum() < 1.02 * lengths(relaxed).sum():
+    if found.success and lengths(found.sol(_TIMES)[:size].T).sum() < _SAME_LENGTH * lengths(relaxed).sum():
         return lambda times: found.sol(times)[:size].T, True
     return lambda times: np.column_stack([np.interp(times, _TIMES, column) for column in relaxed.T]), False

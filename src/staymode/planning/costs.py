@@ -21,6 +21,8 @@ _ALONG = np.array([0.25, 0.5, 0.75, 1.0])
 _LIMIT_WEIGHT = 1e5
 # Passing a rate by a fifth of it costs about as much as a risk of delta.
 _RATE_WEIGHT = 30.0
+# In lengthscales squared, what a step that stands still counts for, since each step draws its mode afresh.
+_STANDING = 0.1
 
 
 class Quadratic(NamedTuple):
@@ -65,7 +67,7 @@ def _model_terms(dynamics: Dynamics, objective: Objective, copies: Array, memory
     else:
         log_odds = objective.odds.at(points)
     # A long step meets more of the gate's independent stretches than a short one.
-    exposure = xp.sqrt(0.1 + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
+    exposure = xp.sqrt(_STANDING + ((move / dynamics.gate.gp.basis.lengthscales) ** 2).sum(axis=1))
     terms = objective.risk * exposure * softplus(-log_odds)
     if (covered := objective.covered) is not None:
         located = dynamics.present(state + _ALONG[:, None] * (after - state), control)[..., covered.columns]

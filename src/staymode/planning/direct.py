@@ -28,6 +28,8 @@ _ROUNDS, _ITERATIONS = 3, 25
 _THROTTLE = 0.9
 # Past this the metric's risk term swamps its others, and a geodesic can't be solved for.
 _MOST_RISK_AVERSION = 10.0
+# The log odds that a plan keeps above `step_risk`, since a penalty is always passed a little.
+_SPARE_ODDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ def _optimise(problem: Problem, objective: Objective, first: Floats, gaussian: b
         if problem.step_risk is not None:
             # A growing penalty, sized by the other costs so that none of them can buy a violation.
             unit = 1 + abs(improve(setting, replace(objective, chance=0.0), solution.controls, 0).cost)
-            least_odds = 0.15 - float(logit(problem.step_risk))
+            least_odds = _SPARE_ODDS - float(logit(problem.step_risk))
             objective = replace(objective, chance=unit * 10.0 ** (round_ - 2), least_odds=least_odds)
         solution = improve(setting, objective, solution.controls, _ITERATIONS)
         if round_ and solution.iterations <= 1 and problem.step_risk is None:

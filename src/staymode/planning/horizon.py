@@ -15,6 +15,8 @@ USUAL = 20
 RESTING = 3
 # A plan flies at this share of the log's brisk pace, which leaves its feedback some control to spare.
 PACE = 0.55
+# A system with no momentum can go this many times faster than briskly, and so keep the usual horizon.
+_HURRY = 1.5
 
 
 def brisk_step(setting: Setting) -> Floats:
@@ -35,6 +37,6 @@ def first_horizon(setting: Setting, route: Floats) -> int:
     if setting.rates is not None:
         # Time to reach a brisk control and to come back from it.
         steps += min(1 / setting.rates.min(), limits.HORIZON)
-    if not history and steps < 1.5 * USUAL:
+    if not history and steps < _HURRY * USUAL:
         return USUAL
     return int(np.clip(steps / PACE + (history + RESTING if history else 0), USUAL, limits.HORIZON))

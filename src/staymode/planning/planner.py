@@ -33,6 +33,13 @@ _BLOCKING_ODDS = -2.0
 
 METHODS: dict[str, Method] = {method.name: method for method in (Inference(), Energy(), Geodesic())}
 
+# A longer horizon has helped if it leaves this share of the miss.
+_NEARER = 0.9
+# A plan is hurried if it has under this many times the steps that a brisk pace needs.
+_UNHURRIED = 1.2
+# At this haste a route takes nearly any detour for safety.
+_PATIENT = 0.1
+
 
 @numerical
 def plan(
@@ -169,13 +176,15 @@ def _in_enough_steps(problem: Problem, method: Method, guess: FirstGuess) -> lis
         plans.append(last := solve_problem(replace(problem, horizon=steps), method, guess))
         misses = [problem.tolerances_away(setting.states.scaled(plan.certificate.states[-1])) for plan in plans]
         if last.reason == Reason.OUT_OF_REACH:
-            hurried = len(plans) == 1 or misses[-1] < 0.9 * misses[-2]
+            hurried = len(plans) == 1 or misses[-1] < _NEARER * misses[-2]
         elif last.reason in (Reason.WAYPOINT, Reason.OBSTACLE):
             hurried = len(plans) == 1
         else:
-            hurried = last.reason in (Reason.OTHER_MODE, Reason.BOUNDARY, Reason.UNSEEN) and steps < 1.2 * brisk_steps(
-                setting, route
-            )
+            hurried = last.reason in (
+                Reason.OTHER_MODE,
+                Reason.BOUNDARY,
+                Reason.UNSEEN,
+            ) and steps < _UNHURRIED * brisk_steps(setting, route)
         if not hurried or steps == limits.HORIZON:
             return plans
         steps = min(2 * steps, limits.HORIZON)
@@ -186,7 +195,7 @@ def solve_problem(problem: Problem, method: Method, guess: FirstGuess | None = N
     setting, best = problem.setting, _best(ascend(problem, method, guess or FollowRoute()))
     if best.certified:
         return best
-    route = replace(problem, haste=0.1).route
+    route = replace(problem, haste=_PATIENT).route
     if (walls := setting.obstructed(route[:-1], route[1:])).any():
         return _stopped(setting, best, Reason.WALLED_IN, route[walls.argmax()])
     safest = along(route, np.linspace(0, 1, 128))

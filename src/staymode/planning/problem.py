@@ -37,6 +37,10 @@ _STILLNESS = 1.0
 _RISK_PER_LENGTH = 0.2
 # A route weighs a constraint at most so many times as much as at first. Past that it would chase the gate's ripples.
 _MOST_DETOUR = 20.0
+# Routes are never bolder than at this delta, since a bold one leaves the solver no room.
+_BOLDEST = 0.05
+# All but 1% of normal values lie under this many deviations.
+_ALL_BUT_ONE_PERCENT = 2.33
 
 
 @dataclass(frozen=True)
@@ -164,7 +168,7 @@ class Problem:
         """The scaled polyline through the waypoints that best trades its length against each constraint's risk."""
         weights = {name: min(own / self.first_multiplier, _MOST_DETOUR) for name, own in self.multipliers.items()}
         roadmap = self.roadmap.refined if OnLoggedGround.__name__ in weights else self.roadmap
-        return roadmap.route(self.haste * _RISK_PER_LENGTH * min(self.delta, 0.05) + roadmap.risks(weights))
+        return roadmap.route(self.haste * _RISK_PER_LENGTH * min(self.delta, _BOLDEST) + roadmap.risks(weights))
 
     @property
     def resting_steps(self) -> int:
@@ -223,7 +227,7 @@ class Problem:
         spread = (
             0.0 if error is None else np.linalg.norm(self.aimed * error / self.setting.states.scale / self.tolerance)
         )
-        return self.tolerances_away(end) + 2.33 * float(spread)
+        return self.tolerances_away(end) + _ALL_BUT_ONE_PERCENT * float(spread)
 
 
 def target_vector(target: Target, schema: Schema, what: str = "target") -> Floats:

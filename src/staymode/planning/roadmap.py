@@ -23,6 +23,8 @@ _MOST_ROWS = 20_000
 _NODES_AMONG_OBSTACLES = 2500
 # Added to an edge through an obstacle, so that one is taken only if there is no other way.
 _BARRED = 1e6
+# In scaled units, rows this close make one node.
+_SAME_SPOT = 0.05
 
 
 class Roadmap:
@@ -43,7 +45,7 @@ class Roadmap:
         count = max(count, _NODES_AMONG_OBSTACLES * len(axes) * bool(setting.obstacles or setting.constraints))
         logged = setting.states.scaled(setting.model.sample.states)[:, axes]
         logged = logged[((logged >= low) & (logged <= high)).all(axis=1)]
-        logged = logged[np.unique(cells(logged, 0.05), return_index=True)[1]]
+        logged = logged[np.unique(cells(logged, _SAME_SPOT), return_index=True)[1]]
         spread = low + (high - low) * scatter(count, len(axes))
         ends = [
             np.where(np.isnan(end), spread[: _GOALS if np.isnan(end).any() else 1], end)

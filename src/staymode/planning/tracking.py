@@ -16,6 +16,8 @@ from staymode.rollout import Policy, Setting, within_reach
 
 # Against a unit weight on controls, this holds to a path firmly without amplifying noise.
 STIFFNESS = 200.0
+# In scaled units, a flight that keeps this close has followed its route.
+_FOLLOWED = 0.02
 
 
 def improve(setting: Setting, objective: Objective, controls: Floats, budget: int, tolerance: float = 1e-3) -> Solution:
@@ -53,7 +55,7 @@ def follow(problem: Problem, route: Floats, *, firmly: bool = False) -> tuple[So
         objective = through_waypoints(problem, objective, np.vstack([setting.origin, reference]), 1.0)
         solution = improve(setting, objective, middle, 40, 1e-3 if firmly else 1e-2)
         tried.append((solution, objective))
-        if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < 0.02:
+        if np.abs(solution.states[1:] - reference)[:, axes].max(initial=0) < _FOLLOWED:
             break
     solution, objective = min(tried, key=lambda pair: pair[0].cost)
     if problem.cost is not None:

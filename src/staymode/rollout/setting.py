@@ -18,6 +18,8 @@ from staymode.rollout.dynamics import Dynamics
 
 Desired = int | Sequence[int] | None
 Limits = tuple[ArrayLike, ArrayLike] | Floats | None
+# The lead in probability that another mode needs over the quietest, to be the start's.
+_QUIETEST_FIRST = 0.1
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Setting:
         if desired is None:
             at_start = model.mode_probabilities(start[None], np.clip(0, *controls)[None], held[None])[0]
             # Where the gate has no opinion, the quietest mode is the one meant.
-            desired = int((at_start + 0.1 * (np.arange(model.modes) == 0)).argmax())
+            desired = int((at_start + _QUIETEST_FIRST * (np.arange(model.modes) == 0)).argmax())
         named = [desired] if np.ndim(desired) == 0 else list(desired)  # type: ignore[arg-type]
         modes = tuple(sorted({as_count("desired mode", mode, model.modes - 1, least=0) for mode in named}))
         if not modes:

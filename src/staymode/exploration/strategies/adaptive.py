@@ -24,6 +24,8 @@ _PATIENCE = 3
 _LOST = 20
 # In resolutions. A flight that is farther than this from its plan is no longer a rehearsal of it.
 _ASTRAY = 1.5
+# Once it has arrived, the system aims to stay within this share of the tolerance, so that noise doesn't take it out.
+_WELL_WITHIN = 0.8
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Adaptive(Strategy):
             if arrivals > _STAY + scale or idle > _PATIENCE * max(len(best), _STAY) or (step and _shut_in(ahead)):
                 return
             if arrivals or needs is None:
-                aim = partial(progress, ahead, 0.8 * ARRIVED if arrivals else 0.0)
+                aim = partial(progress, ahead, _WELL_WITHIN * ARRIVED if arrivals else 0.0)
             else:
                 aim = partial(surveying, ahead, needs)
             best = decide(ahead, aim, best, situation.rng)

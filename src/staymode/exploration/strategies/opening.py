@@ -16,6 +16,8 @@ _SWING, _DRIFT = 0.035, 0.2
 _BLIND_PUSH = 0.3
 # Rows for each state and control. A forecast with memory has many more terms to choose among, and needs twice as many.
 _FEWEST_ROWS, _ROWS_A_COLUMN, _USUAL_ROWS = 12, 8, 40
+# Pushes vary down to this share of their size, so that a regression can tell a control from a constant.
+_WEAKEST = 0.7
 
 
 def first_belief(task: Task, data: Transitions) -> Belief | None:
@@ -50,7 +52,7 @@ def opening_control(task: Task, data: Transitions, seed: int) -> Floats:
     for index in range(len(pushes)):
         rng, size, begun = np.random.default_rng([seed, 0, index]), _FIRST_PUSH, 0
         while True:
-            push, hold = size * rng.choice([-1, 1]) * rng.uniform(0.7, 1), int(rng.integers(1, 4 if begun else 2))
+            push, hold = size * rng.choice([-1, 1]) * rng.uniform(_WEAKEST, 1), int(rng.integers(1, 4 if begun else 2))
             if len(data) < begun + 4 * hold:
                 break
             # A system that drifts against a limit needs stronger pushes to leave it.

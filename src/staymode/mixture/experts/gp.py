@@ -17,6 +17,8 @@ from staymode.numerics import Array, Scalar, bucket, by_rows, namespace
 
 # The new rows among which an update looks for further inducing points.
 _CANDIDATES = 1024
+# A new row becomes an inducing point if the old ones miss over this share of the noise there.
+_MISSED = 0.05
 
 
 class GPExpert(Expert):
@@ -222,7 +224,7 @@ def _spread(gp: SparseGP, noise: Floats, x: Floats, grow: bool) -> SparseGP:
     old = gp.basis
     kept = int(old.active.sum())
     candidates = np.vstack([old.inducing[:kept], x])
-    tolerance = max(0.05 * float((noise / gp.signal_variance).min()), 1e-6)
+    tolerance = max(_MISSED * float((noise / gp.signal_variance).min()), 1e-6)
     most = max(old.size, MOST_INDUCING) if grow else old.size
     inducing, active = choose_inducing(old.kernel, old.lengthscales, candidates, most, tolerance, kept)
     if active.sum() == kept:

@@ -22,6 +22,12 @@ MOST_INDUCING = 256
 _BLIND = 1e4
 # The share of a feature's variance that others may leave unexplained, if it is to count as their copy.
 _ALL_BUT_EXACT = 3e-4
+# Rows with less weight than this are the last to be picked for tuning.
+_SLIGHT_WEIGHT = 0.02
+# The nats under which a search's steps gain nothing that matters: for a lone GP on part of the rows, and for rivals.
+_ROUGHLY, _FINELY = 0.5, 0.03
+# The usual lengthscale in one scaled input. It grows with the root of their number, as distances between rows do.
+_LENGTHSCALE = 0.6
 
 
 @dataclass(frozen=True)
@@ -134,12 +140,12 @@ class GPTuner:
         size = self._size(prior, size)
         prior_mean = self._prior_mean(prior, size, trend)
         capacity = 128 if self.small else max(1024, bucket(8 * size, 1024))
-        picked = np.argsort(self._order + (weights < 0.02) + (weights < 1e-6))[:capacity]
+        picked = np.argsort(self._order + (weights < _SLIGHT_WEIGHT) + (weights < 1e-6))[:capacity]
         hyperprior, log_values = self._hyperprior(prior, weights, shorter)
         log_values = log_values if start is None else start
         basis = self._basis(prior, hyperprior.shortest + np.exp(log_values[: self.x.shape[1]]), size, picked, weights)
         # Tuning on a part of the rows is off by some nats anyway, and only rivals are compared that finely.
-        tolerance = 0.5 if self._lone and len(self.x) > capacity else 0.03
+        tolerance = _ROUGHLY if self._lone and len(self.x) > capacity else _FINELY
         inputs, outputs = self.x.shape[1], self.y.shape[1]
         # A noise variance is known far more finely than the rest, since every row bears on it.
         curvature = np.repeat([4.0, 1.0, 1 + weights[picked].sum() / 2, 1.0], [inputs, outputs, outputs, outputs])
@@ -190,7 +196,7 @@ class GPTuner:
         """The hyperprior, and where a fresh search starts: at a linear regression's residual variance."""
         inputs, outputs, state_map = self.x.shape[1], self.y.shape[1], self.state_map
         residual = self.linear_residual(weights)
-        typical = 0.6 * np.sqrt((~self._blind).sum())
+        typical = _LENGTHSCALE * np.sqrt((~self._blind).sum())
         shortest = _BLIND * self._blind + SLOWEST_CHANGE * self._is_place * (prior.lengthscales is None)
         # The search is over what each lengthscale adds to its shortest.
         usual, first = (np.maximum(factor * typical - shortest, factor * typical / 4) for factor in (1, shorter))

@@ -30,6 +30,8 @@ _CLIP = 4.0
 _UNKNOWN = 25.0
 # A column that varies less than this, in the model's units, is not magnified further.
 _LEAST_SPREAD = 1e-4
+# Rows with under this share of the largest weight neither test a member nor widen the bounds.
+_SLIGHT_WEIGHT = 0.1
 
 
 class NeuralExpert(BasisExpert):
@@ -80,7 +82,7 @@ class NeuralExpert(BasisExpert):
         inputs = np.column_stack([(x - centre) / spread, np.ones(len(x))])
         line = np.linalg.solve((inputs.T * weights) @ inputs + np.eye(inputs.shape[1]), (inputs.T * weights) @ y)
         scale = _moments(y - inputs @ line, weights)[1]
-        targets, used = (y - inputs @ line) / scale, np.flatnonzero(weights > 0.1 * weights.max())
+        targets, used = (y - inputs @ line) / scale, np.flatnonzero(weights > _SLIGHT_WEIGHT * weights.max())
         held = _held_rows(stretches, used, rng)
         members = train(inputs[:, :-1], targets, weights, held, rng)
         # The first layer and the line take over the standardising.

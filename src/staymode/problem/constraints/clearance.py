@@ -30,6 +30,8 @@ USUAL_MULTIPLIER = 20.0
 _GRAZING = 0.5
 # The points of each step at which the certificate asks a constraint of the user's.
 _CHECKS = 8
+# Margins are tabulated this far out, where the data span ±1.
+_TABLE_REACH = 1.1
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class _Distance(Clearance):
     def compiled_margin(self) -> Margin:
         """Tabulated over a little more than the logged states."""
         limits.require_within("states in which obstacles or unsafe ground lie", len(self.axes), limits.OBSTACLE_STATES)
-        box = np.outer([-1.1, 1.1], np.ones(len(self.axes)))
+        box = np.outer([-_TABLE_REACH, _TABLE_REACH], np.ones(len(self.axes)))
         return _Tabulated(Field.of(self.distances, self.setting.origin, self.axes, box))
 
     def linearised(self, states: Floats, controls: Floats) -> tuple[Floats, Floats, Floats]:

@@ -24,6 +24,8 @@ _SPARE, _MOST_SPARED = 1.3, 0.4
 _NEIGHBOURING_STEPS = 5
 # The risk that a step is charged for passing a side of the hull by one deviation of the logged steps.
 _RISK_OF_PASSING = 0.1
+# A side of the hull is about the values that have this weight in its normal.
+_INVOLVED = 0.05
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class WithinHull(ChanceConstraint):
         steps = zip(*_without_jolts(flights.states, flights.flown.controls))
         side = np.argmax(sum((self._room(*step) < 0).sum(axis=0) for step in steps))
         names = [*schema.inputs, *(f"the speed in {name}" for name in schema.state)]
-        beyond = [name for name, weight in zip(names, hull.normals[side]) if abs(weight) > 0.05]
+        beyond = [name for name, weight in zip(names, hull.normals[side]) if abs(weight) > _INVOLVED]
         values = f"{' and '.join(beyond)}{' together' * (len(beyond) > 1)}"
         return f"The log has no such values of {values}: log some, or go gently over a longer horizon"
 
