@@ -1,9 +1,10 @@
 """What each rule is for: the proving ground with it, and without.
 
-`python benchmarks/ablations.py [choosing] [margins]`
+`python benchmarks/ablations.py [choosing] [ground] [search] [margins]`
 """
 
 from contextlib import ExitStack
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -11,6 +12,10 @@ from common import run_parts, table
 from ground import certificate_cases, mode_cases, refusal_cases
 from ground.edges import EDGES, false_certificates
 from ground.promises import try_problems
+from ground.trial import map_scores
+from ground.vehicles import random_vehicle
+from hard.systems import SYSTEMS, drag_room
+from worlds import DIFFERENCES, room_with_modes, transitions
 
 import staymode as sm
 
@@ -48,6 +53,49 @@ def choosing():
     table("Outliers", ("Rules", "Cases that go wrong"), _rows(rules, lambda: [_wrong(cases)]))
 
 
+def _off(module, **values):
+    return {f"{module}.{name}": {f"fitting.{module}.{name}": value} for name, value in values.items()}
+
+
+def _wrong_logs(logs):
+    """`logs` map a name to transitions, and to a test of their model."""
+    return [", ".join(name for name, (data, is_right) in logs.items() if not is_right(sm.fit(data))) or "none"]
+
+
+def _vehicle_log(seed):
+    vehicle = random_vehicle(seed, jet=seed % 4 > 0)
+    data = vehicle.log(seed)
+
+    def is_right(model):
+        mapped = min(map_scores(model, data.states, vehicle.strength(data.states))) >= 0.9
+        return mapped and model.modes == 1 + bool(vehicle.jet)
+
+    return data, is_right
+
+
+def ground():
+    """Each threshold of the search for a vehicle's disturbed ground, set so that it never acts."""
+    rules = _off("ground", _DISSENT=0, _LEAST_EFFECT=0, _SURE=0, _NARROWEST=0, _OTHER_KIND=0, _WORTH_A_DEGREE=0)
+    rules |= _off("ground", _FLAT_SWEEPS=0, _BESIDE=np.inf, _WIDE_SEED=0, _PUSHED_SEED=0, _SMALL_SEED=0)
+    rules |= _off("memory_fit", _WILD=np.inf) | _off("memory", _WORTH_A_TERM=0)
+    logs = {str(seed): _vehicle_log(seed) for seed in range(SEED, SEED + 24)}
+    table("Vehicles", ("Without", "Seeds mapped wrongly"), _rows(rules, lambda: _wrong_logs(logs)))
+
+
+def search():
+    """The same for the search among modes with no memory."""
+    rules = _off("search", _LEAST_NOISE_RATIO=0, _SLIGHT=0, _JUMP=0, _OWN_PLACE=0, _NEARLY_LINEAR=np.inf)
+    rules |= _off("search.Search", _pulled_apart=lambda *_: [], _mended=lambda *_: [])
+    logs = {}
+    for modes, difference in product((2, 3, 4), DIFFERENCES):
+        data = transitions(room_with_modes(modes, SEED, difference), 1500, SEED)
+        logs[f"{modes} modes by {difference}"] = data, lambda model, modes=modes: model.modes == modes
+    for name in ("Pendulum", "MountainCar"):
+        logs[name] = SYSTEMS[name].log(SEED, 1000)[0], lambda model: model.modes <= 2
+    logs["Drag"] = drag_room(SEED, 1500, noise=1e-4)[0], lambda model: model.modes == 1
+    table("Rooms and smooth systems", ("Without", "Wrong number of modes"), _rows(rules, lambda: _wrong_logs(logs)))
+
+
 def margins():
     rules = {
         "No depth for the gate's rows": {"fitting.gating.row_depths": _nothing},
@@ -66,4 +114,4 @@ def margins():
 
 if __name__ == "__main__":
     sm.enable_cache()
-    run_parts(choosing, margins)
+    run_parts(choosing, ground, search, margins)

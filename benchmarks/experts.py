@@ -13,7 +13,7 @@ import numpy as np
 from common import data_folder, table
 from hard import drive, systems, walkers
 from hard import tables as public
-from hard.machines import MACHINES
+from hard.machines import MACHINES, lagging_log
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
@@ -72,17 +72,21 @@ def smooth(args):
 
 
 def pushes(args):
-    def is_right(machine, seed, push, flights):
+    def is_right(data, felt):
         """Nine in ten of the calm rows are in one mode, and nine in ten of the pushed rows are out of it."""
-        data, felt = machine.log(seed, push=push, smooth=seed % 2 == 1, flights=flights)
         modes = sm.fit(data).mode_probabilities(data.states, data.controls).argmax(axis=1)
         is_calm = modes == np.bincount(modes[felt < 0.1]).argmax()
         return is_calm[felt < 0.1].mean() > 0.9 and is_calm[felt > 0.6].sum() <= 0.1 * (felt > 0.6).sum()
 
     def rows():
         for name in chosen(args, MACHINES):
-            settings = product((False, True), (1.0, 0.0))
-            yield name, *(sum(is_right(MACHINES[name], s, p, f) for s in seeds(args, 2)) for f, p in settings)
+            cells = []
+            for flights, push in product((False, True), (1.0, 0.0)):
+                logs = (MACHINES[name].log(s, push=push, smooth=s % 2 == 1, flights=flights) for s in seeds(args, 2))
+                cells.append(sum(is_right(*log) for log in logs))
+            yield name, *cells
+        for name in chosen(args, ["Six lagging places"]):
+            yield name, "", "", *(sum(is_right(*lagging_log(s, push=p)) for s in seeds(args, 2)) for p in (0.5, 0))
 
     header = "Machine", "Scattered rows, a push", "No push", "Flights, a push", "No push"
     table(f"Fits that map the ground rightly, of {len(seeds(args, 2))}", header, rows())

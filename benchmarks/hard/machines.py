@@ -1,4 +1,4 @@
-"""Machines with more than three places, and a steady push over a disc in two of them."""
+"""Machines with many places, and a steady push over a disc in two of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,3 +84,22 @@ MACHINES = {
     "An arm of six joints": Machine(_arm, (1.0,) * 6, 1.0, 6, (0, 4)),
     "An arm on wheels": Machine(_arm_on_wheels, (2, 2, 2, 3, 3), 1.5, 5, (3, 4)),
 }
+
+
+def lagging_log(seed, places=6, *, push=0.5, gusts=0.0):
+    """Positions alone, of a machine whose speeds follow their commands late, and the share of the push that each felt.
+
+    The push lies in the last two places. There are 40 flights of 100 steps from waypoint to waypoint.
+    """
+    rng, dt = np.random.default_rng(seed), 0.25
+    centre, (position, aims) = rng.uniform(-1, 1, 2), rng.uniform(-3, 3, (2, 40, places))
+    speeds, path, controls, felt = 0 * position, [position], [], []
+    for _ in range(100):
+        aims = np.where(np.abs(aims - position) < 0.3, rng.uniform(-3, 3, aims.shape), aims)
+        controls.append((aims - position + rng.normal(0, 0.4, aims.shape)).clip(-1, 1))
+        felt.append((push > 0) * (np.linalg.norm(position[:, -2:] - centre, axis=1) < 1.2))
+        wind = np.outer(felt[-1], np.arange(places) == places - 1) * rng.normal(push, gusts, aims.shape)
+        speeds = speeds + 0.5 * (controls[-1] + wind - speeds) + rng.normal(0, 0.01, aims.shape)
+        path.append(position := position + dt * speeds)
+    logged = (np.concatenate(np.swapaxes(each, 0, 1)) for each in (path[:-1], controls, path[1:]))
+    return sm.Transitions(*logged, dt=dt), 1.0 * np.transpose(felt).ravel()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ground import certificate_cases, refusal_cases
+from ground import certificate_cases, edges, refusal_cases
 from ground.points import START, TARGET, World, disc, straight
 from scipy.special import ndtr, ndtri
 
@@ -32,6 +32,11 @@ CASES = [
 @pytest.mark.parametrize("case", CASES)
 def test_a_case_of_the_proving_ground(case):
     assert case(0)
+
+
+@pytest.mark.parametrize("edge", [edges.cut_corners, edges.pass_the_logged_speed])
+def test_no_path_just_past_the_maps_edge_is_certified(edge):
+    assert not any(edges.false_certificates(edge, 1))
 
 
 @pytest.mark.parametrize(("mean", "correlation"), [(0.02, 0.0), (0.02, 0.3), (0.005, 0.6), (0.1, 0.1)])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ground.mission_cases import lagging_vehicle
-from hard.machines import MACHINES
+from hard.machines import MACHINES, lagging_log
 from hard.systems import drag_room, walker_log
 from hypothesis import given
 from hypothesis import strategies as st
@@ -76,6 +76,15 @@ def test_a_steady_push_that_a_network_learns_is_a_mode():
     modes = model.mode_probabilities(data.states, data.controls).argmax(axis=1)
     assert (model.summary().modes[0].expert, model.mixture.gate_inputs) == ("neural", (0, 1))
     assert (modes[felt == 0] == 0).mean() > 0.9 and (modes[felt == 1] > 0).mean() > 0.95
+
+
+@pytest.mark.parametrize("places", [2, 5])
+def test_a_wide_push_through_a_lag_is_mapped_whole_in_its_own_places(places):
+    """A regression on past moves can cancel such a push, and leave only its rim to be seen."""
+    data, felt = lagging_log(3, places)
+    model = sm.fit(data)
+    assert model.mixture.gate_inputs == (places - 2, places - 1)
+    assert (model.mode_probabilities(data.states).argmax(axis=1) == felt).mean() > 0.97
 
 
 @pytest.mark.parametrize("name", MACHINES)

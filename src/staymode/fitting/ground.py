@@ -179,7 +179,11 @@ class GroundSearch:
         # A steady push hides from a regression that sees the last moves, for it expects more of the same.
         errors = standardised(self._stretches.errors(self._commanded, self._y, calm + _LEAST_WEIGHT))
         pushed = ((others @ (others @ errors)) ** 2).sum(axis=1) * calm
-        for surprise, share in ((rough, _WIDE_SEED), (pushed, _PUSHED_SEED), (rough, _SMALL_SEED)):
+        # Any of a push that the seed left out would teach the calm regression to follow it. So the seed takes all that
+        # is at half strength or more.
+        strong = np.average(pushed > np.quantile(pushed[calm > 0], 1 - _SMALL_SEED) / 4, weights=calm)
+        widely = float(np.clip(strong, _PUSHED_SEED, 0.5))
+        for surprise, share in ((rough, _WIDE_SEED), (pushed, widely), (rough, _SMALL_SEED)):
             if (seed := surprise > np.quantile(surprise[calm > 0], 1 - share)).any():
                 yield seed
 

@@ -56,7 +56,9 @@ def fit_machine(x: Floats, y: Floats, options: Options, *, past_helps: bool) -> 
     some = np.flatnonzero(rows.weights)[:: 1 + len(features) // MOST_ROWS]
     if len(places) <= MOST_PLACES and options.states <= _VEHICLE_STATES:
         return None
-    if not (past_helps or _poor_where_calmest(x[taken][some], y[taken][some], state_map, options)):
+    # A log with no speeds owes what the past adds to its momentum.
+    curved = past_helps and len(places) < options.states
+    if not (curved or _poor_where_calmest(x[taken][some], y[taken][some], state_map, options)):
         return None
 
     options.progress("training a network")

@@ -10,13 +10,15 @@ from scipy.spatial import KDTree
 from staymode import limits
 from staymode.data import Floats, Indices, Mask, Transitions
 from staymode.errors import InputError
+from staymode.fitting.disturbed_places import disturbed_places
 from staymode.fitting.expert_fit import ExpertFit, ExpertFitter
 from staymode.fitting.gathering import not_by_chance
 from staymode.fitting.gating import GateDesign
 from staymode.fitting.ground import Ground, GroundSearch, Vicinity, slow_functions
 from staymode.fitting.memory import HISTORIES, Regressors, choose_memory, padded_products
 from staymode.fitting.mixture_fit import MOST_AUTO_MODES, Options, assembled, modes_and_priors, spare_expert
-from staymode.fitting.neighbours import MOST_GATE_INPUTS
+from staymode.fitting.neighbours import MOST_GATE_INPUTS, Inputs
+from staymode.fitting.structure import MOST_PLACES
 from staymode.mixture import (
     FOLDS,
     NO_OWNER,
@@ -57,7 +59,10 @@ _EXPLAINED_BY_PAST = 0.2
 
 @dataclass(frozen=True)
 class Chain:
-    """The `rows` of `data` that have the `longest` past. `y` is what the experts predict, for every row of `data`."""
+    """The `rows` of `data` that have the `longest` past. `y` is what the experts predict, for every row of `data`.
+
+    `mapped` are the places in which to map the ground, if they have been chosen from many.
+    """
 
     data: Transitions
     y: Floats
@@ -66,6 +71,7 @@ class Chain:
     rows: Indices
     state_map: StateMap
     set_aside: dict[str, int]
+    mapped: Inputs = ()
 
     @classmethod
     def of(cls, data: Transitions, y: Floats, usable: Mask, history: int | None, options: Options) -> "Chain | None":
@@ -101,14 +107,27 @@ class Chain:
         return self.options.gate_design(self.state_map)
 
     @cached_property
-    def places(self) -> list[int]:
+    def all_places(self) -> list[int]:
         """The states that say where the system is."""
         rows, owners = self.rows[:: 1 + len(self.rows) // _SEARCH_ROWS], self.state_map.owners
         x = self.state_map.features(self.data.inputs[rows])
         varied = [index for index in range(self.options.states) if np.ptp(x[:, index]) > 0]
         straight = [index for index in varied if index not in self.options.angles]
         found = place_states(x, owners, self.state_map.outputs(self.y[rows]), straight)
-        return (found or varied or [0])[:MOST_GATE_INPUTS]
+        return found or varied or [0]
+
+    @property
+    def places(self) -> list[int]:
+        """Those that are mapped."""
+        return list(self.mapped) or self.all_places[:MOST_GATE_INPUTS]
+
+    def focused(self) -> "Chain":
+        """Of many places, mapping those in which the ground is disturbed."""
+        if len(self.all_places) <= MOST_PLACES or self.options.gate.inputs is not None:
+            return self
+        columns = self.regressors
+        found = disturbed_places(columns.features, self.all_places, columns.commanded, self.targets, self.folds)
+        return replace(self, mapped=found) if found else self
 
     @cached_property
     def map(self) -> tuple[Indices, Floats, Floats]:
@@ -199,9 +218,9 @@ def fit_with_memory(chain: Chain) -> Mixture | None:
     """None if the calm ground turns out to need no memory."""
     options = chain.options
     modes, priors = modes_and_priors(options)
-    history, products = chain.first_memory
-    if not history:
+    if not (needs_memory(chain) and needs_memory(chain := chain.focused())):
         return None
+    history, products = chain.first_memory
     options.progress("finding the modes")
     vicinity = Vicinity(chain.map[1][chain.sample] / chain.map[2], chain.folds)
     search = GroundSearch(*chain.regressors.design(history, products), chain.targets, vicinity)

@@ -4,13 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from staymode.data import Floats
 from staymode.problem.constraints.base import ChanceConstraint, UncertainPath
-from staymode.problem.constraints.clearance import (
-    USUAL_MULTIPLIER,
-    Clearance,
-    ClearOfObstacles,
-    Unflagged,
-    UsersConstraint,
-)
+from staymode.problem.constraints.clearance import ClearOfObstacles, Unflagged, UsersConstraint
 from staymode.problem.constraints.coverage import OnLoggedGround, WithinHull
 from staymode.problem.constraints.limits import ControlLimits, RateLimits, StateLimits
 from staymode.problem.constraints.modes import InMode
@@ -48,12 +42,3 @@ def impose(
         if constraint.name in multipliers:
             objective = constraint.imposed(objective, path, multipliers[constraint.name])
     return objective
-
-
-def keeping_clear(
-    setting: Setting, objective: Objective, states: Floats, deviations: Floats, ends: Floats
-) -> Objective:
-    """With the usual costs of the setting's `Clearance`s, for a path as `UncertainPath.steady` takes it."""
-    clearances = [own for own in constraints_of(setting) if isinstance(own, Clearance)]
-    path = UncertainPath.steady(setting, states, objective.stages.rest, deviations, ends)
-    return impose(clearances, objective, path, {own.name: USUAL_MULTIPLIER for own in clearances})

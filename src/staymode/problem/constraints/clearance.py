@@ -25,7 +25,7 @@ T = TypeVar("T")
 # A plan keeps this many deviations of its flights away, and this share of half the states' range besides.
 _DEVIATIONS, _SPARE = 4.5, 0.02
 # The multiplier that asks for just that. Each tenfold of it asks for a third as much again.
-USUAL_MULTIPLIER = 20.0
+_USUAL_MULTIPLIER = 20.0
 # The risk of a unit length of route that grazes the edge. It falls by e with each `_SPARE` farther out.
 _GRAZING = 0.5
 # The points of each step at which the certificate asks a constraint of the user's.
@@ -67,7 +67,7 @@ class Clearance(ChanceConstraint):
         _, steepest, slopes = self.linearised(states, controls)
         # Where a margin is flat, as at the middle of what it forbids, the rest of the path shows its scale.
         steepest = np.maximum(steepest, steepest.mean() / 10)
-        wider = 1 + np.log10(max(multiplier / USUAL_MULTIPLIER, 1)) / 3
+        wider = 1 + np.log10(max(multiplier / _USUAL_MULTIPLIER, 1)) / 3
         wanted = usual = (_DEVIATIONS * self.spread(slopes, path) + _SPARE * steepest) * wider
         # The path must visit its ends, so around those no more is asked for than they have.
         for end in path.ends:
