@@ -98,18 +98,19 @@ def find_gathering(
     pushes_only: bool = False,
     least_rate: float = 0.0,
     known: Floats | None = None,
+    fringe: float = 1.0,
     elsewhere: Surprises | None = None,
 ) -> Gathering | None:
     """Where among `points`, which are in resolutions, the surprises gather, if anywhere.
 
     faint: whether to look for slight pushes and roughness too, and not only for strikes at `least_rate` or more.
     pushes_only: whether to look for nothing but pushes.
-    known: points of other modes. Whatever lies beside them is their fringe, and no news.
+    known: points of other modes. Whatever lies within `fringe` of them is theirs, and no news.
     elsewhere: further rows of the same mode, to compare with.
     """
     measures, width = surprises.measures, 0.25
     if known is not None and len(known):
-        measures = measures * (KDTree(known).query(points, distance_upper_bound=1)[0] > 1)[:, None]
+        measures = measures * (KDTree(known).query(points, distance_upper_bound=fringe)[0] > fringe)[:, None]
     while (cell := cells(points, width)).max() >= _MOST_CELLS:
         width *= 1.4
     sums = np.column_stack([np.bincount(cell, column) for column in measures.T])

@@ -22,6 +22,8 @@ _FEWEST_ROWS = 50
 _GROSS = 0.5
 # Ratios between the sizes of errors.
 _FAR_LARGER, _NOT_MUCH_SMALLER = 3.0, 0.5
+# In resolutions, how far around a patch a network errs for having learned its edge.
+_SMEARED = 2.0
 
 
 def missed_ground(audit: Audit, design: GateDesign, hazards: Mask, *, pushes_only: bool) -> tuple[Mask, Inputs] | None:
@@ -73,7 +75,13 @@ def _scan(
         others = coverage.rows.points[coverage.modes != audit.home] / coverage.resolution
         known = np.vstack([points[hazards | (audit.labels != audit.home)], others])
     return find_gathering(
-        points[own], surprises, faint=in_place, pushes_only=pushes_only, least_rate=least_rate, known=known
+        points[own],
+        surprises,
+        faint=in_place,
+        pushes_only=pushes_only,
+        least_rate=least_rate,
+        known=known,
+        fringe=_SMEARED if isinstance(mixture.experts[audit.home], NeuralExpert) else 1.0,
     )
 
 
