@@ -85,7 +85,6 @@ def ground():
 def search():
     """The same for the search among modes with no memory."""
     rules = _off("search", _LEAST_NOISE_RATIO=0, _SLIGHT=0, _JUMP=0, _OWN_PLACE=0, _NEARLY_LINEAR=np.inf)
-    rules |= _off("search.Search", _pulled_apart=lambda *_: [], _mended=lambda *_: [])
     logs = {}
     for modes, difference in product((2, 3, 4), DIFFERENCES):
         data = transitions(room_with_modes(modes, SEED, difference), 1500, SEED)
@@ -93,7 +92,10 @@ def search():
     for name in ("Pendulum", "MountainCar"):
         logs[name] = SYSTEMS[name].log(SEED, 1000)[0], lambda model: model.modes <= 2
     logs["Drag"] = drag_room(SEED, 1500, noise=1e-4)[0], lambda model: model.modes == 1
-    table("Rooms and smooth systems", ("Without", "Wrong number of modes"), _rows(rules, lambda: _wrong_logs(logs)))
+    states, controls = np.random.default_rng(SEED).uniform(-1, 1, (2, 1000, 1))
+    after = np.random.default_rng(SEED + 1).normal(states + 0.1 * np.sin(20 * controls), 0.01)
+    logs["A quick wave"] = sm.Transitions(states, controls, after), lambda model: model.mixture.record.score > 3
+    table("Rooms and smooth systems", ("Without", "Fitted wrongly"), _rows(rules, lambda: _wrong_logs(logs)))
 
 
 def margins():

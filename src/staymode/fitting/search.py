@@ -10,7 +10,7 @@ from staymode.fitting.candidate import Candidate, Division, contrast, distance, 
 from staymode.fitting.expert_fit import ExpertFit, ExpertFitter
 from staymode.fitting.families import WORTH_A_NETWORK
 from staymode.fitting.neighbours import Inputs, Neighbours
-from staymode.fitting.splits import propose_splits, separate_places
+from staymode.fitting.splits import propose_splits
 from staymode.mixture import ExpertPrior, Stretches, Trial, outliers
 
 # Past this share of the rows, surprises are part of the dynamics, wherever they happen.
@@ -77,7 +77,7 @@ class Search:
         self._record(best, "")
         repairs = 0
         while len(best.fits) < most and repairs < 2:
-            better, flawed = [], []
+            better = []
             for (shares, starts), promise in self._proposals(best, forced):
                 candidate = self.settle(shares, starts, best.inputs, reconsider=True, to_beat=best.score)
                 flaw = self._flaw(candidate, forced) or self._smooth(best, candidate, forced)
@@ -88,11 +88,6 @@ class Search:
                     better.append(candidate)
                     if _LARGE_PROMISE < promise < _KEPT * gain:
                         break
-                elif gain > 0 and len(candidate.fits) > 2:
-                    flawed.append(candidate)
-            if flawed and not better:
-                better = self._mended(max(flawed, key=lambda candidate: candidate.score), best, forced)
-            better = better or self._pulled_apart(best)
             if not better:
                 break
             before, best = best, max(better, key=lambda candidate: candidate.score)
@@ -197,20 +192,6 @@ class Search:
             for split in [of_outputs, of_residuals] if both else [max(splits[k], key=lambda s: s.promise)]:
                 yield best.divided(k, split.shares), promise
 
-    def _pulled_apart(self, best: Candidate) -> list[Candidate]:
-        """Patches that don't touch, each with dynamics of its own.
-
-        One GP predicts them as well as two do, by bending in the space between, so no gain is asked for.
-        """
-        for k, fit in enumerate(best.fits if self.spatial and best.inputs else []):
-            if (piece := separate_places(fit, self.neighbours, best.inputs)) is not None:
-                candidate = self.settle(*best.divided(k, piece), best.inputs, sweeps=2, prune=False)
-                no_worse = self._gain(best, candidate, False) < 0
-                if no_worse and self._far_apart(candidate, k, -1) and not self._flaw(candidate, False):
-                    self._record(candidate, "")
-                    return [candidate]
-        return []
-
     def _far_apart(self, candidate: Candidate, j: int, k: int) -> bool:
         """Whether two experts' predictions differ by over four standard deviations on each one's rows."""
         a, b = candidate.fits[j], candidate.fits[k]
@@ -223,12 +204,6 @@ class Search:
         shares = np.delete(candidate.shares, k, axis=1)
         shares[np.arange(len(shares)), evidence.argmax(axis=1)] += candidate.shares[:, k]
         return self.settle(shares, others, candidate.inputs)
-
-    def _mended(self, flawed: Candidate, best: Candidate, forced: bool) -> list[Candidate]:
-        """A split can find a true mode and so leave an earlier expert with no purpose."""
-        candidate = self._without(flawed, int(flawed.counts.argmin()))
-        sound = self._gain(candidate, best, forced) > 0 and not self._flaw(candidate, forced)
-        return [candidate] if sound else []
 
     def _gain(self, dearer: Candidate, cheaper: Candidate, forced: bool) -> float:
         """The nats that `dearer` gains on held-out rows, beyond its price. A system's is a standard error and more."""

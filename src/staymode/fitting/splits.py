@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from staymode.data import Floats, Mask
@@ -13,8 +12,6 @@ from staymode.mixture import NOISE_FLOOR, linear_fit
 
 # Splits are only first guesses, so they are found on a sample.
 _MOST_ROWS = 1024
-# Pieces are traced through rows with this share in the expert, along links to neighbours with this weight.
-_SURELY_OWN, _NEAR = 0.9, 0.4
 # The shares of the rows in the first guesses at a patch: twice at the roughest row, at the calmest, and anywhere.
 _PATCH_SIZES = (0.03, 0.15, 0.2, 0.1, 0.2, 0.4)
 # The quantile of the errors' sizes that begins a rough mode.
@@ -66,19 +63,6 @@ def two_regimes(design: Floats, y: Floats) -> Floats:
     errors = y - design @ np.linalg.lstsq(design, y)[0]
     starts = np.array(starts_from_errors(errors / (errors.std(axis=0) + 1e-12)), dtype=float)
     return _two_regressions(design, y, np.ones(len(y)), starts, None)[0]
-
-
-def separate_places(fit: ExpertFit, neighbours: Neighbours, inputs: Inputs) -> Floats | None:
-    """The second largest connected piece of the expert's rows, if they lie in several places."""
-    own = np.flatnonzero(fit.weights > _SURELY_OWN)
-    links = neighbours.voters(inputs)[own][:, own] > _NEAR
-    piece = connected_components(links, directed=False)[1]
-    sizes = np.bincount(piece)
-    if len(sizes) < 2 or np.sort(sizes)[-2] < 2 * neighbours.x.shape[1] + 6:
-        return None
-    shares = np.zeros(len(fit.weights))
-    shares[own[piece == np.argsort(sizes)[-2]]] = 1
-    return shares
 
 
 def _starts(places: Floats, errors: Floats, local: Neighbours, rng: np.random.Generator) -> Floats:
