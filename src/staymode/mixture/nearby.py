@@ -14,7 +14,7 @@ from staymode.numerics import Array, cells, namespace
 # certificate's worlds displaces the whole map at random, with this standard deviation in resolutions.
 BLUR = 0.04
 # Plans and routes allow for more than they are certified under, which buys clearance where it is cheap.
-PLANNED_BLUR = 4 * BLUR
+PLANNED_BLUR = 0.15
 # The rows around each step that the solver is told of, enough to surround it.
 ANCHORS = 24
 # Rows closer than this many resolutions say the same about where the log has been.
