@@ -6,9 +6,12 @@ Its rows go straight to a network. A search among GPs would take minutes, and fi
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from staymode.data import Floats, Indices
+from staymode.data import Floats, Indices, Mask
 from staymode.fitting.families import MOST_GP_INPUTS, WORTH_A_NETWORK, ModeRows
+from staymode.fitting.gathering import Surprises, find_gathering
+from staymode.fitting.gating import GateDesign
 from staymode.fitting.memory import with_products
 from staymode.fitting.mixture_fit import Options, assembled, modes_and_priors, prepared
 from staymode.fitting.neighbours import Neighbours
@@ -75,10 +78,11 @@ def fit_machine(x: Floats, y: Floats, options: Options, *, past_helps: bool) -> 
     columns = np.flatnonzero(np.isin(state_map.owners, inputs))
     points = features[:, columns]
     resolution = design.resolution(inputs, columns, points)
-    shares = 1.0 * (wild < 0.5)[:, None]
+    pushed = _pushed_ground(rows, some, design) if modes is None else None
+    shares = np.eye(1 if pushed is None else 2)[0 if pushed is None else 1 * pushed] * (wild < 0.5)[:, None]
     gate, coverage = design.fit_to_labels(columns, points, shares, rows.weights == 0, resolution)
-    experts = (replace(tried.expert, count=np.array(shares.sum())),)
-    record = FitRecord(len(x), score, (Trial(1, score, ""),), set_aside, options.stretch)
+    experts = tuple(replace(tried.expert, count=np.array(count)) for count in shares.sum(axis=0))
+    record = FitRecord(len(x), score, (Trial(len(experts), score, ""),), set_aside, options.stretch)
     return assembled(state_map, experts, gate, coverage, share, record, x[taken], np.column_stack([shares, wild]))
 
 
@@ -88,6 +92,21 @@ def _follows_no_line(x: Floats, y: Floats, options: Options) -> bool:
     x, y = ((array[rows] - array[rows].mean(axis=0)) / (array[rows].std(axis=0) + 1e-300) for array in (x, y))
     numbers = rows // options.stretch
     return _leaves_structure(x, _held_out_errors(polynomials(x, 1), y, numbers), numbers)
+
+
+def _pushed_ground(rows: ModeRows, some: Indices, design: GateDesign) -> Mask | None:
+    """The rows at any place where a linear regression's errors show a steady push.
+
+    The network has learned that push, and would hide it. So the ground is a mode, with the same network as its expert.
+    """
+    if not 0 < len(rows.places) <= MOST_PLACES:
+        return None
+    columns = np.flatnonzero(np.isin(rows.state_map.owners, rows.places))
+    points = rows.x[:, columns] / design.resolution(tuple(rows.places), columns, rows.x[:, columns])
+    errors = Stretches(rows.numbers[some]).errors(polynomials(rows.x[some], 1), rows.y[some], np.ones(len(some)))
+    surprises = Surprises.of(errors, np.ones_like(errors), np.diff(rows.numbers[some], prepend=-1) == 0)
+    found = find_gathering(points[some], surprises, faint=True, pushes_only=True)
+    return found.rows[KDTree(points[some]).query(points)[1]] if found and found.rows.mean() < 0.5 else None
 
 
 def _poor_where_calmest(x: Floats, y: Floats, state_map: StateMap, options: Options) -> bool:

@@ -120,11 +120,11 @@ def numerical(function: Callable[P, T]) -> Callable[P, T]:
 
 def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """`function` of each item, on several threads. That pays where the work is XLA's or NumPy's, which free the GIL."""
-    device = jax.default_device.value
+    device, errors = jax.default_device.value, np.geterr()
 
     @numerical
     def call(item: Any) -> T:
-        with jax.default_device(device):  # JAX's settings are each thread's own.
+        with jax.default_device(device), np.errstate(**errors):  # These settings are each thread's own.
             return function(item)
 
     with ThreadPoolExecutor(min(len(items), _THREADS)) as pool:
